@@ -1,0 +1,274 @@
+package event
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var (
+	types    = []Type{User, Call, Tool, Message, Compact, Wait, Ack, End}
+	statuses = []Status{StatusOK, StatusError}
+	outcomes = []Outcome{OutcomeSuccess, OutcomeFailure, OutcomeGaveUp, OutcomeEscalated, OutcomeKilled}
+)
+
+// maxNumber is the largest whole number that every JSON library keeps exactly.
+const maxNumber = 1 << 53
+
+// setField stores one member of the event's object. Letter case in its name does not matter,
+// and null stands for absent everywhere but in args and result.
+func (e *Event) setField(quotedName, v jsontext.Value) (err error) {
+	key := quotedName[1 : len(quotedName)-1]
+	if bytes.ContainsFunc(key, func(r rune) bool { return r == '\\' || 'A' <= r && r <= 'Z' }) {
+		key = []byte(strings.ToLower(unquote(quotedName)))
+	}
+	switch string(key) {
+	case "args":
+		e.Args = []byte(v)
+	case "result":
+		e.Result = []byte(v)
+	}
+	if v.Kind() == 'n' {
+		return nil
+	}
+	switch string(key) {
+	case "agent":
+		e.Agent, err = name(v)
+	case "run":
+		e.Run, err = name(v)
+	case "seq":
+		if e.Seq, err = count(v); err == nil && e.Seq == 0 {
+			err = errors.New("seq counts from 1; leave it out to have events numbered as they arrive")
+		}
+	case "time":
+		e.Time, err = timestamp(v)
+	case "type":
+		e.Type, err = oneOf(v, types)
+	case "version":
+		e.Version, err = text(v)
+	case "model":
+		e.Model, err = text(v)
+	case "budget":
+		e.Budget, err = budget(v)
+	case "parent":
+		e.Parent, err = parent(v)
+	case "task":
+		e.Task, err = text(v)
+	case "actor":
+		e.Actor, err = text(v)
+	case "labels":
+		e.Labels, err = labels(v)
+	case "batch":
+		e.Batch, err = text(v)
+	case "reply":
+		e.Reply, err = flag(v)
+	case "watch_only":
+		e.WatchOnly, err = flag(v)
+	case "text":
+		e.Text, err = text(v)
+	case "input_tokens":
+		e.InputTokens, err = count(v)
+	case "output_tokens":
+		e.OutputTokens, err = count(v)
+	case "cost_usd":
+		e.CostUSD = new(float64)
+		*e.CostUSD, err = amount(v)
+	case "auto":
+		e.Auto, err = flag(v)
+	case "tool":
+		e.Tool, err = text(v)
+	case "call_id":
+		e.CallID, err = text(v)
+	case "result_bytes":
+		e.ResultBytes, err = count(v)
+	case "result_digest":
+		e.ResultDigest, err = text(v)
+	case "status":
+		e.Status, err = oneOf(v, statuses)
+	case "terminal":
+		e.Terminal, err = flag(v)
+	case "retryable":
+		e.Retryable, err = flag(v)
+	case "next_action_hint":
+		e.NextActionHint, err = text(v)
+	case "duration_ms":
+		e.DurationMS, err = amount(v)
+	case "command":
+		e.Command, err = text(v)
+	case "outcome":
+		e.Outcome, err = oneOf(v, outcomes)
+	case "grade":
+		// Agents may have a field of this name that means something else; it is not ours to refuse.
+		if grade, err := amount(v); err == nil {
+			e.Grade = &grade
+		}
+	}
+	return err
+}
+
+func unquote(v jsontext.Value) string {
+	if inner := v[1 : len(v)-1]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
+		return string(inner)
+	}
+	// The only possible error is invalid UTF-8, which has then been replaced.
+	plain, _ := jsontext.AppendUnquote(make([]byte, 0, len(v)), v)
+	return string(plain)
+}
+
+// text reads a string, or a number as it was written.
+func text(v jsontext.Value) (string, error) {
+	switch v.Kind() {
+	case '"':
+		return unquote(v), nil
+	case '0':
+		return string(v), nil
+	}
+	return "", fmt.Errorf("want text, got %.40q", v)
+}
+
+func name(v jsontext.Value) (string, error) {
+	s, err := text(v)
+	if err != nil {
+		return "", err
+	}
+	return s, checkName(s)
+}
+
+func oneOf[T ~string](v jsontext.Value, allowed []T) (T, error) {
+	for _, value := range allowed {
+		if len(v) == len(value)+2 && string(v[1:len(v)-1]) == string(value) && v.Kind() == '"' {
+			return value, nil
+		}
+	}
+	s, err := text(v)
+	if err != nil || s == "" {
+		return "", err
+	}
+	for _, value := range allowed {
+		if strings.EqualFold(strings.TrimSpace(s), string(value)) {
+			return value, nil
+		}
+	}
+	return "", fmt.Errorf("%.40q is not one of %s", s, list(allowed))
+}
+
+func flag(v jsontext.Value) (bool, error) {
+	if kind := v.Kind(); kind == 't' || kind == 'f' {
+		return kind == 't', nil
+	}
+	return false, fmt.Errorf("want true or false, got %.40q", v)
+}
+
+func amount(v jsontext.Value) (float64, error) {
+	n, err := strconv.ParseFloat(string(bytes.Trim(v, `"`)), 64)
+	if err != nil || math.IsNaN(n) || n < 0 || n > maxNumber {
+		return 0, fmt.Errorf("want a number from 0 to 2^53, got %.40q", v)
+	}
+	return n, nil
+}
+
+func count(v jsontext.Value) (int64, error) {
+	n, err := amount(v)
+	if err == nil && n != math.Trunc(n) {
+		err = fmt.Errorf("want a whole number, got %.40q", v)
+	}
+	return int64(n), err
+}
+
+// maxUnixSeconds lies in the year 5138. A larger number is milliseconds or finer.
+const maxUnixSeconds = 1e11
+
+// A time without a zone is read as UTC, which is safe because rules only subtract times.
+var timeLayouts = []string{"2006-01-02T15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05"}
+
+func timestamp(v jsontext.Value) (time.Time, error) {
+	s, err := text(v)
+	if err != nil || s == "" {
+		return time.Time{}, err
+	}
+	spelled := strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
+	for _, layout := range timeLayouts {
+		if t, err := time.Parse(layout, spelled); err == nil && t.Unix() >= 0 && t.Unix() < maxUnixSeconds {
+			return t.UTC(), nil
+		}
+	}
+	seconds, err := amount(v)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%.40q is neither RFC 3339 from 1970 on (2026-01-05T10:00:00Z) nor Unix seconds", s)
+	}
+	if seconds >= maxUnixSeconds {
+		return time.Time{}, fmt.Errorf("%.40s is too large for Unix seconds; divide milliseconds by 1000", s)
+	}
+	return time.UnixMicro(int64(math.Round(seconds * 1e6))).UTC(), nil
+}
+
+// members calls visit for each member of an object that is not null.
+func members(v jsontext.Value, visit func(key string, v jsontext.Value) error) error {
+	var object map[string]jsontext.Value
+	if err := json.Unmarshal(v, &object, tolerant); err != nil {
+		return fmt.Errorf("want an object, got %.40q", v)
+	}
+	for key, value := range object {
+		if value.Kind() == 'n' {
+			continue
+		}
+		if err := visit(key, value); err != nil {
+			return fmt.Errorf("%.40q: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func labels(v jsontext.Value) (map[string]string, error) {
+	pairs := map[string]string{}
+	return pairs, members(v, func(key string, v jsontext.Value) (err error) {
+		if _, notFlag := flag(v); notFlag == nil {
+			pairs[key] = string(v)
+			return nil
+		}
+		pairs[key], err = text(v)
+		return err
+	})
+}
+
+func budget(v jsontext.Value) (*Budget, error) {
+	b := new(Budget)
+	return b, members(v, func(key string, v jsontext.Value) (err error) {
+		switch strings.ToLower(key) {
+		case "steps":
+			b.Steps, err = count(v)
+		case "tokens":
+			b.Tokens, err = count(v)
+		case "cost_usd":
+			b.CostUSD, err = amount(v)
+		case "seconds":
+			b.Seconds, err = amount(v)
+		}
+		return err
+	})
+}
+
+func parent(v jsontext.Value) (*Ref, error) {
+	ref := new(Ref)
+	err := members(v, func(key string, v jsontext.Value) (err error) {
+		switch strings.ToLower(key) {
+		case "agent":
+			ref.Agent, err = name(v)
+		case "run":
+			ref.Run, err = name(v)
+		}
+		return err
+	})
+	if err == nil && ref.Run == "" {
+		err = errors.New(`"run" is required`)
+	}
+	return ref, err
+}

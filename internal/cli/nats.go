@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// NATSFlags say how to authenticate to NATS. A user and password, or a token, may also stand in the URL.
+type NATSFlags struct {
+	Prefix   string `default:"unloop" help:"First token of every subject."`
+	User     string `name:"nats-user" group:"NATS credentials and TLS" help:"User name."`
+	Password string `name:"nats-password" group:"NATS credentials and TLS" help:"Password."`
+	Token    string `name:"nats-token" group:"NATS credentials and TLS" help:"Token."`
+	Creds    string `name:"nats-creds" group:"NATS credentials and TLS" placeholder:"FILE" help:"Credentials file."`
+	CA       string `name:"nats-ca" group:"NATS credentials and TLS" placeholder:"FILE" help:"Certificate authority to trust."`
+	Cert     string `name:"nats-cert" group:"NATS credentials and TLS" placeholder:"FILE" help:"Client certificate."`
+	Key      string `name:"nats-key" group:"NATS credentials and TLS" placeholder:"FILE" help:"Key of the client certificate."`
+}
+
+// Connect opens a connection that reconnects for ever.
+func (f NATSFlags) Connect(url string, extra ...nats.Option) (*nats.Conn, error) {
+	options := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond)}
+	if f.User != "" {
+		options = append(options, nats.UserInfo(f.User, f.Password))
+	}
+	if f.Token != "" {
+		options = append(options, nats.Token(f.Token))
+	}
+	if f.Creds != "" {
+		options = append(options, nats.UserCredentials(f.Creds))
+	}
+	if f.CA != "" {
+		options = append(options, nats.RootCAs(f.CA))
+	}
+	if f.Cert != "" || f.Key != "" {
+		options = append(options, nats.ClientCert(f.Cert, f.Key))
+	}
+	conn, err := nats.Connect(url, append(options, extra...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w; check --nats and the credentials, and that the server is running", err)
+	}
+	return conn, nil
+}
