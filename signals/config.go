@@ -1,0 +1,147 @@
+package signals
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// Config holds the thresholds of every signal and what is known of the tools.
+// A threshold of zero turns its rule off. Observe only reads a Config, so runs may share one.
+type Config struct {
+	ExactRepeat   Repeat        `yaml:"exact_repeat"`
+	NearRepeat    Repeat        `yaml:"near_repeat"`
+	Cycle         Cycle         `yaml:"cycle"`
+	NoProgress    NoProgress    `yaml:"no_progress"`
+	ErrorStreak   ErrorStreak   `yaml:"error_streak"`
+	Velocity      Velocity      `yaml:"velocity"`
+	ContextGrowth ContextGrowth `yaml:"context_growth"`
+	ResultSize    ResultSize    `yaml:"result_size"`
+	RunFamily     RunFamily     `yaml:"run_family"`
+
+	// Ignore applies to every tool.
+	Ignore Ignore `yaml:"ignore"`
+	// Tools describes tools by name. A name may hold the wildcard *; an exact name wins, then the longest pattern.
+	Tools map[string]Tool `yaml:"tools"`
+}
+
+// Repeat limits how often a call may be made, whatever it brings back.
+type Repeat struct {
+	// Calls is the number of the first alike call that is a finding: 3 allows two.
+	Calls int `yaml:"calls"`
+	// Window is how many recent steps are searched for alike calls. Zero is the whole run.
+	Window int `yaml:"window"`
+}
+
+// Cycle sets when a sequence of calls that comes round again, with no news, is a loop.
+type Cycle struct {
+	// Rounds is how many rounds make a finding; one more makes it grave.
+	Rounds int `yaml:"rounds"`
+}
+
+// NoProgress sets how much work without news is a loop. Every step without news adds to the
+// run's score, 1 for a repeated call with the same result and less for a new attempt, and news cuts it.
+type NoProgress struct {
+	// Warn is the score that makes a finding, and Stop the score that makes it grave.
+	Warn float64 `yaml:"warn"`
+	Stop float64 `yaml:"stop"`
+	// Steps without news in a row make a finding, whatever the score.
+	Steps int `yaml:"steps"`
+	// Patience is how long a run may wait on an answer that does not change.
+	Patience time.Duration `yaml:"patience"`
+}
+
+// ErrorStreak sets when one failure, met again and again, is a loop.
+type ErrorStreak struct {
+	// Failures is how many responses must meet the failure to make a finding.
+	Failures int `yaml:"failures"`
+}
+
+// Velocity limits the number and pace of calls.
+type Velocity struct {
+	CallsPerTurn   int `yaml:"calls_per_turn"`
+	CallsPerMinute int `yaml:"calls_per_minute"`
+}
+
+// ContextGrowth sets when a prompt that grows with no news is a finding.
+type ContextGrowth struct {
+	// Tokens is how far the prompt may grow after the last news.
+	Tokens int64 `yaml:"tokens"`
+}
+
+// ResultSize sets when one result is too large.
+type ResultSize struct {
+	Bytes int64 `yaml:"bytes"`
+}
+
+// RunFamily sets when runs that spawn or follow one another are a loop.
+type RunFamily struct {
+	// Depth is the most generations of sub-agents.
+	Depth int `yaml:"depth"`
+	// Repeats is how many runs in a row may only repeat their parent or the attempt before.
+	Repeats int `yaml:"repeats"`
+}
+
+// Ignore names what is left out when calls and results are compared.
+type Ignore struct {
+	// Args and Result name JSON fields, at any depth.
+	Args   []string `yaml:"args"`
+	Result []string `yaml:"result"`
+	// Masks match volatile text, in arguments and results alike.
+	Masks []*regexp.Regexp `yaml:"masks"`
+}
+
+// Tool is what the policy knows of one tool.
+type Tool struct {
+	Trait  Trait  `yaml:"trait"`
+	Ignore Ignore `yaml:"ignore"`
+	// Calls replaces the limits of ExactRepeat and NearRepeat for this tool.
+	Calls int `yaml:"calls"`
+}
+
+// Trait says what a tool does. Without one, it is inferred from each step.
+type Trait string
+
+// The traits of a tool.
+const (
+	Polls  Trait = "polls"  // the same answer means "not yet"
+	Reads  Trait = "reads"  // changes nothing, so only its result can be progress
+	Writes Trait = "writes" // a new call that succeeds is progress, whatever it answers
+	Exempt Trait = "exempt" // no signal sees it
+)
+
+// Default returns thresholds that are safe for any agent.
+func Default() Config {
+	return Config{
+		Cycle:         Cycle{Rounds: 3},
+		NoProgress:    NoProgress{Warn: 3, Stop: 5, Patience: 2 * time.Hour},
+		ErrorStreak:   ErrorStreak{Failures: 8},
+		ContextGrowth: ContextGrowth{Tokens: 100_000},
+		ResultSize:    ResultSize{Bytes: 1 << 20},
+		RunFamily:     RunFamily{Depth: 12, Repeats: 4},
+	}
+}
+
+// Strict returns thresholds for short transactional agents.
+func Strict() Config {
+	c := Default()
+	c.ExactRepeat.Calls = 3
+	c.NearRepeat.Calls = 3
+	c.NoProgress.Steps = 3
+	c.Velocity.CallsPerTurn = 9
+	return c
+}
+
+// Validate reports every value that cannot be used, each with the path of its field.
+func (c *Config) Validate() error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(c.Tools)) {
+		if trait := c.Tools[name].Trait; !slices.Contains([]Trait{"", Polls, Reads, Writes, Exempt}, trait) {
+			errs = append(errs, fmt.Errorf("tools.%s.trait: %q is not one of polls, reads, writes, exempt", name, trait))
+		}
+	}
+	return errors.Join(errs...)
+}
