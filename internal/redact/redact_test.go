@@ -1,0 +1,140 @@
+package redact
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/unloop/unloop/event"
+)
+
+type vectors struct {
+	SecretNames    []string `json:"secret_names"`
+	SecretPatterns []string `json:"secret_patterns"`
+	Assignment     string
+	Cases          []struct {
+		Name    string
+		Options struct {
+			Fields, Patterns []string
+			Secrets          *bool
+			Key              string
+		}
+		Input, Output json.RawMessage
+	}
+}
+
+func readVectors(t testing.TB) (v vectors) {
+	data, err := os.ReadFile("../../testdata/vectors/redaction.json")
+	if err == nil {
+		err = json.Unmarshal(data, &v)
+	}
+	if err != nil || len(v.Cases) == 0 {
+		t.Fatalf("no vectors: %v", err)
+	}
+	return v
+}
+
+func mustNew(t testing.TB, o Options) *Redactor {
+	r, err := New(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestVectors(t *testing.T) {
+	for _, c := range readVectors(t).Cases {
+		o := c.Options
+		r := mustNew(t, Options{o.Fields, o.Patterns, o.Secrets == nil || *o.Secrets, []byte(o.Key)})
+		got := r.JSON(c.Input)
+		if !bytes.Equal(Canonical(got), Canonical(c.Output)) {
+			t.Errorf("%s:\n got %s\nwant %s", c.Name, got, c.Output)
+		}
+		if again := r.JSON(got); !bytes.Equal(again, got) {
+			t.Errorf("%s: a second pass gave %s", c.Name, again)
+		}
+	}
+}
+
+func TestScannersAgreeWithThePlainExpressions(t *testing.T) {
+	v := readVectors(t)
+	names := []string{`\bs[_-]?s[_-]?n`}
+	for _, name := range v.SecretNames {
+		names = append(names, strings.Join(strings.Split(name, ""), "[_-]?"))
+	}
+	assignment := "(?i)(?:" + strings.Join(names, "|") + ")" + v.Assignment
+	plain := mustNew(t, Options{Patterns: append([]string{assignment}, v.SecretPatterns...)})
+	fast := mustNew(t, Options{Fields: []string{"ssn"}, Secrets: true})
+	pieces := rapid.SampledFrom([]string{
+		"password", "API_KEY", "api-", "key", "ssn", "S_SN", ":", "=", "= ", `"`, "'", `\`, " ", "\n", "_", "-", ".", "@", ",", "é",
+		"Bearer ", "://", "sk-", "ghp_", "AKIA", "eyJ", "xoxb-", "ABCDEFGH12345678", "abcdefghijklmnopqrstuvwxyz0123456789",
+		"redacted_aaaaaaaaaaaaaaaa", "-----BEGIN PRIVATE KEY-----",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		for _, parts := range rapid.SliceOfN(rapid.SliceOfN(pieces, 4, 14), 20, 20).Draw(t, "texts") {
+			text := strings.Join(parts, "")
+			if got, want := fast.Text(text), plain.Text(text); got != want {
+				t.Fatalf("%q:\n got %q\nwant %q", text, got, want)
+			}
+		}
+	})
+}
+
+func TestEqualityIsKept(t *testing.T) {
+	r := mustNew(t, Options{Fields: []string{"v"}})
+	value := rapid.SampledFrom([]any{1, 2, "1", "a", "A", []int{1}, "[1]", map[string]int{"a": 1}, nil, ""})
+	rapid.Check(t, func(t *rapid.T) {
+		a, _ := json.Marshal(map[string]any{"v": value.Draw(t, "a")})
+		b, _ := json.Marshal(map[string]any{"v": value.Draw(t, "b")})
+		if bytes.Equal(a, b) != bytes.Equal(r.JSON(a), r.JSON(b)) {
+			t.Fatalf("%s and %s became %s and %s", a, b, r.JSON(a), r.JSON(b))
+		}
+	})
+}
+
+func TestEventLeavesItsSourceAlone(t *testing.T) {
+	line := `{"run":"r","type":"tool","args":{"password":"hunter2"},"result":"secret=hunter2","text":"passwd: hunter2","next_action_hint":"apikey=hunter2"}`
+	data := []byte(line)
+	e, err := event.Decode(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mustNew(t, Options{Secrets: true}).Event(e)
+	out, err := event.Encode(e)
+	if err != nil || bytes.Contains(out, []byte("hunter2")) || string(data) != line {
+		t.Fatalf("got %s, %v from %s", out, err, data)
+	}
+}
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	for want, o := range map[string]Options{`"(a"`: {Patterns: []string{"(a"}}, `"_"`: {Fields: []string{"_"}}} {
+		if _, err := New(o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want an error that names %s, got %v", want, err)
+		}
+	}
+}
+
+func FuzzJSON(f *testing.F) {
+	for _, c := range readVectors(f).Cases {
+		f.Add([]byte(c.Input))
+	}
+	r := mustNew(f, Options{Fields: []string{"ssn"}, Patterns: []string{`\d{4}`}, Secrets: true})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if out := r.JSON(data); json.Valid(data) && !json.Valid(out) {
+			t.Fatalf("%q became %q", data, out)
+		}
+	})
+}
+
+func BenchmarkJSON(b *testing.B) {
+	data := []byte(`[` + strings.Repeat(`{"order_id":"A-1042","note":"see https://shop.example/task-list: high priority","total":41.5},`, 10) + `0]`)
+	r := mustNew(b, Options{Secrets: true})
+	b.SetBytes(int64(len(data)))
+	for b.Loop() {
+		r.JSON(data)
+	}
+}
