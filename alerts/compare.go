@@ -1,0 +1,71 @@
+// Package alerts decides whether a deploy made an agent loop more, with a sequential test:
+// its error rates hold however often it is asked, even after every run.
+package alerts
+
+import "math"
+
+// Sample counts a version's runs.
+type Sample struct {
+	// Runs is the number of runs started, and Looped how many of them have looped.
+	Runs, Looped int64
+	// Open is how many of the runs have neither looped nor finished.
+	Open int64
+	// Overdue is how many of the open runs have outlasted a healthy run, and so may be loops not yet found.
+	Overdue int64
+}
+
+// Verdict is the result of a comparison.
+type Verdict string
+
+// The verdicts.
+const (
+	// Regressed means that the candidate loops more than the baseline, by at least a quarter as observed.
+	// A candidate that loops no more gets it, at any time, with a probability of at most 1%.
+	Regressed Verdict = "regressed"
+	// Pass means that the candidate's loop rate is under 1.5 times the baseline's plus one percentage point.
+	// A candidate at that limit or above gets it, at any time, with a probability of at most 5%.
+	Pass Verdict = "pass"
+	// Inconclusive means that more runs are needed.
+	Inconclusive Verdict = "inconclusive"
+)
+
+const (
+	falseAlarm = 0.01
+	falsePass  = 0.05
+	// leastRise keeps a busy agent from being flagged for a rise that is certain but slight.
+	leastRise = 1.25
+	// A candidate passes below passFactor × the baseline's rate + passMargin.
+	passFactor = 1.5
+	passMargin = 0.01
+)
+
+// Compare judges a candidate against its baseline. Open runs count against whichever verdict is in question.
+func Compare(baseline, candidate Sample) Verdict {
+	if before, after := baseline.settled(), candidate.started(); after.rate() >= leastRise*before.rate() {
+		// Whatever rate p is supposed to lie between the two, the baseline is below it or the candidate above.
+		below := func(p float64) float64 { return before.evidence(p, lowerOdds) }
+		above := func(p float64) float64 { return after.evidence(p, higherOdds) }
+		if staysAbove(below, above, 0, 1, -math.Log(falseAlarm)) {
+			return Regressed
+		}
+	}
+	// Whatever the baseline's rate p is supposed to be, it is in truth higher, or the candidate is below the limit for p.
+	before, after := baseline.started(), candidate.suspected()
+	below := func(p float64) float64 { return after.evidence(passFactor*p+passMargin, lowerOdds) }
+	above := func(p float64) float64 { return before.evidence(p, higherOdds) }
+	if after.runs > 0 && staysAbove(below, above, 0, (1-passMargin)/passFactor, -math.Log(falsePass)) {
+		return Pass
+	}
+	return Inconclusive
+}
+
+// started takes every open run to be healthy, which gives the lowest rate possible.
+func (s Sample) started() trials { return trials{float64(s.Runs), float64(s.Looped)} }
+
+// settled leaves the open runs out.
+func (s Sample) settled() trials { return trials{float64(s.Runs - s.Open), float64(s.Looped)} }
+
+// suspected takes the overdue runs to be loops, and leaves the other open runs out.
+func (s Sample) suspected() trials {
+	return trials{float64(s.Runs - s.Open + s.Overdue), float64(s.Looped + s.Overdue)}
+}

@@ -1,0 +1,148 @@
+package fleet
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/unloop/unloop/internal/model"
+)
+
+const (
+	maxAgents   = 1024
+	maxVersions = 32 // of one agent
+	// minuteRetention is how far back loop rates are kept by the minute. Older ones go by the hour.
+	minuteRetention = 25 * time.Hour
+	day             = 24 * time.Hour
+)
+
+// presence says how much of an agent or a version has been seen, and when.
+type presence struct {
+	runs                int64
+	firstSeen, lastSeen time.Time
+}
+
+func (p *presence) seen() *presence { return p }
+
+func (p *presence) note(s *model.Summary) {
+	if p.firstSeen.IsZero() || s.Started.Before(p.firstSeen) {
+		p.firstSeen = s.Started
+	}
+	if s.Updated.After(p.lastSeen) {
+		p.lastSeen = s.Updated
+	}
+}
+
+// weakest picks the eighth of a full table that is to make way: of the half seen longest ago, those
+// with the fewest runs. So a newcomer has time to grow, and a flood of names displaces only itself.
+func weakest[T interface{ seen() *presence }](table map[string]T) []string {
+	names := slices.SortedFunc(maps.Keys(table), func(a, b string) int {
+		return cmp.Or(table[a].seen().lastSeen.Compare(table[b].seen().lastSeen), cmp.Compare(a, b))
+	})
+	older := names[:len(names)/2]
+	slices.SortStableFunc(older, func(a, b string) int { return cmp.Compare(table[a].seen().runs, table[b].seen().runs) })
+	return older[:len(names)/8]
+}
+
+type agent struct {
+	queues
+	presence
+	versions map[string]*version
+	// These are keyed by the Unix time at which the minute, hour or day begins.
+	minutes, hours map[int64]Rate
+	spent          map[int64]model.Spend
+}
+
+type version struct {
+	presence
+	// lastStarted tells a version that was rolled back from one that is still given work.
+	lastStarted time.Time
+	cohorts     map[cohortKey]*cohort
+}
+
+type cohortKey struct {
+	policy string
+	day    int64
+}
+
+// cohort counts the runs of one version that started on one day under one policy.
+type cohort struct {
+	version *version
+	tally   Tally
+	trial   Trial
+}
+
+func newAgent() *agent {
+	return &agent{
+		versions: map[string]*version{},
+		minutes:  map[int64]Rate{},
+		hours:    map[int64]Rate{},
+		spent:    map[int64]model.Spend{},
+	}
+}
+
+func dayOf(t time.Time) int64 { return t.Truncate(day).Unix() }
+
+func (a *agent) cohortOf(s *model.Summary) *cohort {
+	v := a.versions[s.Version]
+	if v == nil {
+		if len(a.versions) >= maxVersions {
+			for _, weak := range weakest(a.versions) {
+				delete(a.versions, weak)
+			}
+		}
+		v = &version{cohorts: map[cohortKey]*cohort{}}
+		a.versions[s.Version] = v
+	}
+	a.note(s)
+	v.note(s)
+	if s.Started.After(v.lastStarted) {
+		v.lastStarted = s.Started
+	}
+	key := cohortKey{s.Policy, dayOf(s.Started)}
+	if v.cohorts[key] == nil {
+		v.cohorts[key] = &cohort{version: v}
+	}
+	return v.cohorts[key]
+}
+
+func (a *agent) count(s *model.Summary, sign int64) {
+	a.runs += sign
+	rate := Rate{Runs: sign}
+	if s.Loop != nil {
+		rate.Looped = sign
+	}
+	minute, hour := s.Started.Truncate(time.Minute).Unix(), s.Started.Truncate(time.Hour).Unix()
+	a.minutes[minute] = a.minutes[minute].plus(rate)
+	a.hours[hour] = a.hours[hour].plus(rate)
+	a.spend(s, sign)
+}
+
+func (a *agent) spend(s *model.Summary, sign int64) {
+	spent := a.spent[dayOf(s.Updated)]
+	addSpend(&spent, model.Spend{
+		Tokens:  sign * min(s.Today.Tokens, maxRunTokens),
+		CostUSD: float64(sign) * min(s.Today.CostUSD, maxRunCostUSD),
+	})
+	a.spent[dayOf(s.Updated)] = spent
+}
+
+func (c *cohort) count(s *model.Summary, sign int64) {
+	c.version.runs += sign
+	c.tally.count(s, sign)
+	c.trial.count(s, sign)
+}
+
+func (a *agent) expire(now time.Time) {
+	horizon := now.Add(-Retention)
+	maps.DeleteFunc(a.minutes, func(at int64, _ Rate) bool { return at < now.Add(-minuteRetention).Unix() })
+	maps.DeleteFunc(a.hours, func(at int64, _ Rate) bool { return at < horizon.Unix() })
+	maps.DeleteFunc(a.spent, func(at int64, _ model.Spend) bool { return at < dayOf(horizon) })
+	for name, v := range a.versions {
+		maps.DeleteFunc(v.cohorts, func(key cohortKey, c *cohort) bool { return key.day < dayOf(horizon) && c.tally.Live == 0 })
+		if len(v.cohorts) == 0 {
+			delete(a.versions, name)
+		}
+	}
+}

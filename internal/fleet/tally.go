@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"math"
+	"slices"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+// What one run can add to a total, so that an absurd report cannot overflow it or swamp its precision.
+const (
+	maxRunTokens  = 1 << 40
+	maxRunCostUSD = 1e9
+)
+
+// Tally holds the totals of a set of runs.
+type Tally struct {
+	Runs   int64 `json:"runs"`
+	Live   int64 `json:"live"`
+	Looped int64 `json:"looped"`
+	// Waiting counts the runs that wait for a person; see NeedsPerson.
+	Waiting  int64                        `json:"waiting"`
+	Outcomes map[event.Outcome]int64      `json:"outcomes,omitempty"`
+	Reasons  map[event.Reason]ReasonTally `json:"reasons,omitempty"`
+	// HealthySteps is of the finished runs that never looped, and StuckSteps of all that looped.
+	HealthySteps Histogram `json:"healthy_steps"`
+	StuckSteps   Histogram `json:"stuck_steps"`
+	// Spent is what all the runs cost, and StuckSpent the part of those that looped.
+	Spent      model.Spend `json:"spent"`
+	StuckSpent model.Spend `json:"stuck_spent"`
+}
+
+// ReasonTally holds the totals for one reason.
+type ReasonTally struct {
+	Looped     int64 `json:"looped"`
+	Directives int64 `json:"directives"`
+	Recovered  int64 `json:"recovered"`
+	// Kills leaves out shadow kills and those that came down from an ancestor.
+	Kills      int64 `json:"kills"`
+	WrongKills int64 `json:"wrong_kills"`
+}
+
+// StepBounds are the inclusive upper bounds of a Histogram's buckets. The last bucket has none.
+var StepBounds = [...]int64{1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 45, 65, 100, 150, 250, 500, 1000}
+
+// Histogram counts runs by their number of steps.
+type Histogram [len(StepBounds) + 1]int64
+
+// Killed reports whether the run's latest stop was a kill of its own that was delivered.
+func Killed(s *model.Summary) bool {
+	return s.Stop != nil && s.Stop.Action == event.Kill && !s.Stop.Shadow && !s.Stop.Inherited
+}
+
+func (t *Tally) count(s *model.Summary, sign int64) {
+	t.Runs += sign
+	if Finished(s) {
+		bump(&t.Outcomes, Outcome(s), sign)
+	} else {
+		t.Live += sign
+	}
+	if NeedsPerson(s) != "" {
+		t.Waiting += sign
+	}
+	spent := model.Spend{
+		Tokens:  sign * (min(s.Counts.InputTokens, maxRunTokens) + min(s.Counts.OutputTokens, maxRunTokens)),
+		CostUSD: float64(sign) * min(s.Counts.CostUSD, maxRunCostUSD),
+	}
+	addSpend(&t.Spent, spent)
+	bucket, _ := slices.BinarySearch(StepBounds[:], s.Counts.Steps)
+	if s.Loop != nil {
+		t.Looped += sign
+		t.StuckSteps[bucket] += sign
+		addSpend(&t.StuckSpent, spent)
+		t.addReason(s.Loop.Reason, ReasonTally{Looped: sign})
+	} else if Finished(s) {
+		t.HealthySteps[bucket] += sign
+	}
+	for reason, r := range s.Directives {
+		t.addReason(reason, ReasonTally{Directives: sign * r.Sent, Recovered: sign * r.Recovered})
+	}
+	if Killed(s) {
+		kill := ReasonTally{Kills: sign}
+		if s.Stop.Wrong {
+			kill.WrongKills = sign
+		}
+		t.addReason(s.Stop.Reason, kill)
+	}
+}
+
+// Add adds other's totals to t.
+func (t *Tally) Add(other *Tally) {
+	t.Runs += other.Runs
+	t.Live += other.Live
+	t.Looped += other.Looped
+	t.Waiting += other.Waiting
+	for outcome, n := range other.Outcomes {
+		bump(&t.Outcomes, outcome, n)
+	}
+	for reason, r := range other.Reasons {
+		t.addReason(reason, r)
+	}
+	for i := range t.HealthySteps {
+		t.HealthySteps[i] += other.HealthySteps[i]
+		t.StuckSteps[i] += other.StuckSteps[i]
+	}
+	addSpend(&t.Spent, other.Spent)
+	addSpend(&t.StuckSpent, other.StuckSpent)
+}
+
+func (t *Tally) addReason(reason event.Reason, more ReasonTally) {
+	if t.Reasons == nil {
+		t.Reasons = map[event.Reason]ReasonTally{}
+	}
+	r := t.Reasons[reason]
+	r.Looped += more.Looped
+	r.Directives += more.Directives
+	r.Recovered += more.Recovered
+	r.Kills += more.Kills
+	r.WrongKills += more.WrongKills
+	if t.Reasons[reason] = r; r == (ReasonTally{}) {
+		delete(t.Reasons, reason)
+	}
+}
+
+// addSpend rounds to a billionth of a dollar, so that what is added and taken out again leaves nothing.
+func addSpend(total *model.Spend, more model.Spend) {
+	total.Tokens += more.Tokens
+	total.CostUSD = math.Round((total.CostUSD+more.CostUSD)*1e9) / 1e9
+}
+
+func bump[K comparable](counts *map[K]int64, key K, by int64) {
+	if *counts == nil {
+		*counts = map[K]int64{}
+	}
+	if (*counts)[key] += by; (*counts)[key] == 0 {
+		delete(*counts, key)
+	}
+}

@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"math/bits"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+const (
+	maxCauses = 16 // of one cohort, at each level of detail
+	// silence is how long a run that sends no end stays live.
+	silence = time.Hour
+)
+
+// Cause is what a loop began with. Tool and Error are an agent's text, and Error may be private.
+type Cause struct {
+	Reason event.Reason `json:"reason"`
+	Tool   string       `json:"tool,omitzero"`
+	Error  string       `json:"error,omitzero"`
+}
+
+// Covers reports whether the loop has this cause. A cause may leave out its error, or its tool too.
+func (c Cause) Covers(loop *model.Loop) bool {
+	return c.Reason == loop.Reason && (c.Tool == "" || c.Tool == loop.Tool) && (c.Error == "" || c.Error == loop.Error)
+}
+
+// Trial counts the comparable runs of one version under one policy.
+type Trial struct {
+	// Runs is all of them. Open are those that have neither looped nor finished.
+	Runs, Open, Looped int64
+	Causes             map[Cause]int64
+	// durations counts the healthy runs by the bit length of the seconds for which they were live.
+	durations [24]int64
+}
+
+// Comparable reports whether a run says something about its version. It does not if it was cut short
+// from outside (by an operator, a switch, an ancestor's kill or the agent's daily budget) before it
+// could loop, or if it looped under another policy than the one that it started under.
+func Comparable(s *model.Summary) bool {
+	if s.Loop == nil {
+		return s.Stop == nil || s.Stop.Reason != event.Operator && !s.Stop.Inherited
+	}
+	inherited := s.Stop != nil && s.Stop.Inherited && s.Loop.Reason == event.RunFamily
+	return !inherited && (s.Loop.Policy == "" || s.Loop.Policy == s.Policy)
+}
+
+func (t *Trial) count(s *model.Summary, sign int64) {
+	if !Comparable(s) {
+		return
+	}
+	t.Runs += sign
+	switch {
+	case s.Loop != nil:
+		t.Looped += sign
+		if t.Causes == nil {
+			t.Causes = map[Cause]int64{}
+		}
+		t.Causes[t.causeOf(s.Loop)] += sign
+	case Finished(s):
+		lived := max(s.Updated.Sub(s.Started), 0)
+		if s.Outcome == model.OutcomeSilent {
+			lived += silence
+		}
+		t.durations[min(bits.Len64(uint64(lived/time.Second)), len(t.durations)-1)] += sign
+	default:
+		t.Open += sign
+	}
+}
+
+// causeOf gives less detail as the table fills. No key is ever removed, so a loop keeps its cause.
+func (t *Trial) causeOf(loop *model.Loop) Cause {
+	for i, cause := range []Cause{{loop.Reason, loop.Tool, loop.Error}, {Reason: loop.Reason, Tool: loop.Tool}} {
+		if _, known := t.Causes[cause]; known || len(t.Causes) < (i+1)*maxCauses {
+			return cause
+		}
+	}
+	return Cause{Reason: loop.Reason}
+}
+
+// Add adds other's counts to t.
+func (t *Trial) Add(other *Trial) {
+	t.Runs += other.Runs
+	t.Open += other.Open
+	t.Looped += other.Looped
+	for cause, n := range other.Causes {
+		bump(&t.Causes, cause, n)
+	}
+	for i, n := range other.durations {
+		t.durations[i] += n
+	}
+}
+
+// Patience is a time within which 99 in 100 of the healthy runs finished.
+func (t *Trial) Patience() time.Duration {
+	later := t.Runs - t.Open - t.Looped
+	few := later / 100
+	for i, n := range t.durations {
+		if later -= n; later <= few {
+			return time.Second << i
+		}
+	}
+	return Retention
+}
+
+// Trials returns a version's comparable runs by the revision of the policy that they ran under.
+func (v *View) Trials(agent, version string) map[string]*Trial {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	trials := map[string]*Trial{}
+	if a := v.agents[agent]; a != nil && a.versions[version] != nil {
+		for key, c := range a.versions[version].cohorts {
+			if trials[key.policy] == nil {
+				trials[key.policy] = &Trial{}
+			}
+			trials[key.policy].Add(&c.trial)
+		}
+	}
+	return trials
+}

@@ -1,0 +1,254 @@
+// Package fleet is the view of all runs that each replica keeps in memory: the latest summaries,
+// for listing, and running totals, which outlast the summaries that there is no room for.
+package fleet
+
+import (
+	"container/list"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+// Retention is how far back the view reaches.
+const Retention = 7 * 24 * time.Hour
+
+// DefaultLimit is the number of summaries that a view holds unless told otherwise.
+const DefaultLimit = 200_000
+
+// View is safe for concurrent use. The summaries that it returns must not be changed.
+type View struct {
+	limit int
+
+	mu      sync.RWMutex
+	entries map[event.Ref]*entry
+	// summaries is dense, so that a reader can copy it and let go of the lock.
+	summaries []*model.Summary
+	agents    map[string]*agent
+	// strays holds the runs of agents that lost their place. They are listed but not counted.
+	strays queues
+}
+
+type entry struct {
+	summary *model.Summary
+	index   int
+	queue   *list.List
+	place   *list.Element
+	// agent and cohort are where the run is counted.
+	agent  *agent
+	cohort *cohort
+}
+
+// queues order an agent's entries by their latest Put, oldest first.
+type queues struct{ live, finished list.List }
+
+// NewView returns a view that holds at most limit summaries, or DefaultLimit if limit is zero.
+func NewView(limit int) *View {
+	if limit <= 0 {
+		limit = DefaultLimit
+	}
+	return &View{limit: limit, entries: map[event.Ref]*entry{}, agents: map[string]*agent{}}
+}
+
+// Finished reports whether a run has ended, been killed or gone silent.
+func Finished(s *model.Summary) bool {
+	return s.State == event.Killed || s.State != event.Paused && (s.State == event.Ended || s.Outcome != "")
+}
+
+// Outcome is how a run finished, or empty while it is live.
+func Outcome(s *model.Summary) event.Outcome {
+	switch {
+	case !Finished(s):
+		return ""
+	case s.State == event.Killed:
+		return event.OutcomeKilled
+	case s.Outcome == "":
+		return "unknown"
+	}
+	return s.Outcome
+}
+
+// Put adds a run or replaces its summary. The caller must not change s afterwards.
+func (v *View) Put(s *model.Summary) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	e := v.entries[s.Ref()]
+	if e == nil {
+		if len(v.summaries) >= v.limit {
+			v.makeRoom()
+		}
+		e = &entry{index: len(v.summaries)}
+		v.entries[s.Ref()] = e
+		v.summaries = append(v.summaries, nil)
+	} else {
+		e.count(-1)
+		if e.agent != nil && dayOf(e.summary.Updated) < dayOf(s.Updated) {
+			e.agent.spend(e.summary, 1) // s no longer tells of that day
+		}
+	}
+	e.summary, v.summaries[e.index] = s, s
+	e.agent = v.admit(s.Agent)
+	e.cohort = e.agent.cohortOf(s)
+	e.count(1)
+	e.enqueue(&e.agent.queues)
+}
+
+// Delete forgets a run, and takes it out of the totals.
+func (v *View) Delete(run event.Ref) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if e := v.entries[run]; e != nil {
+		e.count(-1)
+		v.drop(e)
+	}
+}
+
+// Get returns a run's summary, or nil.
+func (v *View) Get(run event.Ref) *model.Summary {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if e := v.entries[run]; e != nil {
+		return e.summary
+	}
+	return nil
+}
+
+// Len is the number of summaries held.
+func (v *View) Len() int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.summaries)
+}
+
+// All yields the summaries held at the time of the call, in no order. It holds no lock meanwhile.
+func (v *View) All() iter.Seq[*model.Summary] { return slices.Values(v.snapshot()) }
+
+func (v *View) snapshot() []*model.Summary {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Clone(v.summaries)
+}
+
+// Expire forgets what is older than Retention.
+func (v *View) Expire(now time.Time) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	horizon := now.Add(-Retention)
+	for q := range v.allQueues {
+		for _, queue := range []*list.List{&q.live, &q.finished} {
+			for queue.Len() > 0 && oldest(queue).summary.Updated.Before(horizon) {
+				v.evict(oldest(queue))
+			}
+		}
+	}
+	for name, a := range v.agents {
+		if a.expire(now); a.lastSeen.Before(horizon) {
+			v.dismiss(name)
+		}
+	}
+}
+
+// makeRoom evicts the oldest finished runs of the agent that has most of them. Live runs go only
+// once they fill three quarters of the view, and then also from the agent that has most.
+func (v *View) makeRoom() {
+	live, finished, allFinished := &v.strays.live, &v.strays.finished, 0
+	for q := range v.allQueues {
+		allFinished += q.finished.Len()
+		if q.live.Len() > live.Len() {
+			live = &q.live
+		}
+		if q.finished.Len() > finished.Len() {
+			finished = &q.finished
+		}
+	}
+	longest := finished
+	if allFinished <= v.limit/4 {
+		longest = live
+	}
+	// A batch spreads the cost of the search above.
+	for range min(longest.Len()/256+1, 256) {
+		v.evict(oldest(longest))
+	}
+}
+
+// evict leaves a finished run in the totals. A live run will be put again, so it leaves them until then.
+func (v *View) evict(e *entry) {
+	if !Finished(e.summary) {
+		e.count(-1)
+	}
+	v.drop(e)
+}
+
+func (v *View) drop(e *entry) {
+	last := len(v.summaries) - 1
+	moved := v.summaries[last]
+	v.summaries[e.index], v.entries[moved.Ref()].index = moved, e.index
+	v.summaries[last] = nil
+	v.summaries = v.summaries[:last]
+	e.queue.Remove(e.place)
+	delete(v.entries, e.summary.Ref())
+}
+
+func (v *View) allQueues(yield func(*queues) bool) {
+	for _, a := range v.agents {
+		if !yield(&a.queues) {
+			return
+		}
+	}
+	yield(&v.strays)
+}
+
+func (v *View) admit(name string) *agent {
+	a := v.agents[name]
+	if a == nil {
+		if len(v.agents) >= maxAgents {
+			for _, weak := range weakest(v.agents) {
+				v.dismiss(weak)
+			}
+		}
+		a = newAgent()
+		v.agents[name] = a
+	}
+	return a
+}
+
+// dismiss forgets an agent's totals.
+func (v *View) dismiss(name string) {
+	a := v.agents[name]
+	for _, queue := range []*list.List{&a.live, &a.finished} {
+		for queue.Len() > 0 {
+			e := oldest(queue)
+			e.agent, e.cohort = nil, nil
+			e.enqueue(&v.strays)
+		}
+	}
+	delete(v.agents, name)
+}
+
+func oldest(queue *list.List) *entry { return queue.Front().Value.(*entry) }
+
+func (e *entry) enqueue(q *queues) {
+	queue := &q.live
+	if Finished(e.summary) {
+		queue = &q.finished
+	}
+	if queue == e.queue {
+		queue.MoveToBack(e.place)
+		return
+	}
+	if e.queue != nil {
+		e.queue.Remove(e.place)
+	}
+	e.queue, e.place = queue, queue.PushBack(e)
+}
+
+// count adds the run to the totals, or with a sign of -1 takes it out.
+func (e *entry) count(sign int64) {
+	if e.agent != nil {
+		e.agent.count(e.summary, sign)
+		e.cohort.count(e.summary, sign)
+	}
+}
