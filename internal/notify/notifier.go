@@ -1,0 +1,127 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/rs/zerolog"
+)
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = 2 * time.Minute
+)
+
+// Store keeps small values for all replicas.
+type Store interface {
+	// Memo returns nil if the key is absent.
+	Memo(ctx context.Context, key string) ([]byte, error)
+	SetMemo(ctx context.Context, key string, value []byte) error
+}
+
+// Notifier keeps the receivers up to date. Only one replica's may be given states at a time.
+type Notifier struct {
+	channels []*channel
+	busy     sync.WaitGroup
+}
+
+// channel is a receiver with what it has been told. One delivery at a time holds its lock.
+type channel struct {
+	receiver
+	flags        *Flags
+	store        Store
+	log          zerolog.Logger
+	sent, failed prometheus.Counter
+
+	mu      sync.Mutex
+	term    int
+	told    *ledger
+	backoff time.Duration
+	retryAt time.Time
+}
+
+// New returns a notifier for the receivers that the flags name.
+func New(flags Flags, store Store, registry prometheus.Registerer, log zerolog.Logger) *Notifier {
+	attempts := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "unloop_notifications_total", Help: "Attempts to deliver a notification.",
+	}, []string{"receiver", "result"})
+	n := &Notifier{}
+	for _, r := range flags.receivers() {
+		n.channels = append(n.channels, &channel{
+			receiver: r, flags: &flags, store: store, log: log.With().Str("receiver", r.name).Logger(),
+			sent: attempts.WithLabelValues(r.name, "sent"), failed: attempts.WithLabelValues(r.name, "failed"),
+		})
+	}
+	return n
+}
+
+// Tell starts to bring each receiver up to date, apart from those that are busy or backing off, and returns.
+// Call it again and again. term must change whenever another replica may have been telling in between.
+func (n *Notifier) Tell(ctx context.Context, term int, state State, now time.Time) {
+	for _, c := range n.channels {
+		if c.mu.TryLock() {
+			n.busy.Go(func() {
+				defer c.mu.Unlock()
+				c.attempt(ctx, term, state, now)
+			})
+		}
+	}
+}
+
+// Wait returns once no delivery is under way.
+func (n *Notifier) Wait() { n.busy.Wait() }
+
+func (c *channel) attempt(ctx context.Context, term int, state State, now time.Time) {
+	if c.term != term {
+		c.term, c.told = term, nil
+	}
+	if now.Before(c.retryAt) {
+		return
+	}
+	began := time.Now()
+	err := c.update(ctx, state, now)
+	if err == nil || ctx.Err() != nil {
+		c.backoff = 0
+		return
+	}
+	c.backoff = min(max(2*c.backoff, firstBackoff), maxBackoff)
+	wait := c.backoff + rand.N(c.backoff/4)
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		wait = max(wait, refused.retryAfter)
+	}
+	c.retryAt = now.Add(time.Since(began) + wait)
+	c.log.Warn().Err(err).Stringer("retry_in", wait.Round(time.Second)).Msg("cannot notify")
+}
+
+func (c *channel) update(ctx context.Context, state State, now time.Time) (err error) {
+	key := "notified-" + Digest(c.url)
+	if c.told == nil {
+		if c.told, err = loadLedger(ctx, c.store, key, now); err != nil {
+			return err
+		}
+	}
+	for _, d := range c.told.due(state, now, c.refresh, c.flags.GroupInterval) {
+		d.URL = c.flags.ExternalURL
+		failure := c.send(ctx, &d.Notice, now)
+		if failure == nil {
+			c.sent.Inc()
+			d.delivered()
+			continue
+		}
+		c.failed.Inc()
+		err = failure
+		if refused, ok := errors.AsType[*refusal](failure); !ok || !refused.ofNotice() {
+			break
+		}
+	}
+	c.told.trim(state.Waiters)
+	// What has been sent is recorded also at shutdown, or the next leader would send it again.
+	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	return errors.Join(err, c.told.save(saving, c.store, key))
+}
