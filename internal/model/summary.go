@@ -94,6 +94,8 @@ type Loop struct {
 	Error string `json:"error,omitzero"`
 	// Policy is the revision that decided the command.
 	Policy string `json:"policy,omitzero"`
+	// Daily is true when the command came from the agent's daily budget.
+	Daily bool `json:"daily,omitzero"`
 }
 
 // Stop describes a kill or a pause.

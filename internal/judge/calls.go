@@ -1,0 +1,128 @@
+package judge
+
+import (
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/unloop/unloop/event"
+)
+
+const maxOpenCalls = 64
+
+// calls pairs each tool event with its call, and numbers the model's responses.
+type calls struct {
+	Open []openCall `json:"open,omitempty"`
+	// Forgotten counts open calls that there was no room for, so that their results are not taken for new steps.
+	Forgotten int `json:"forgotten,omitzero"`
+	// Response numbers the newest model response, and Batch is the hash of its name.
+	Response int64  `json:"response,omitzero"`
+	Batch    uint64 `json:"batch,omitzero"`
+
+	// closedTool is the tool of the call that the latest event closed.
+	closedTool string
+}
+
+type openCall struct {
+	ID       uint64 `json:"id,omitzero"`
+	Tool     string `json:"tool,omitzero"`
+	Seq      int64  `json:"seq"`
+	Response int64  `json:"response"`
+	// Idle calls are not expected to return: they were blocked, or the model has gone on without them.
+	// They stay open, since an agent that does not wait for verdicts runs them all the same.
+	Idle bool `json:"idle,omitzero"`
+	// Uncounted calls were made under a standing stop, and are steps only if they return.
+	Uncounted bool `json:"uncounted,omitzero"`
+}
+
+// track returns the number of the model response that made an event, and whether the event adds a step.
+func (c *calls) track(e *event.Event, stopped bool) (response int64, isStep bool) {
+	c.closedTool = ""
+	switch e.Type {
+	case event.Call:
+		c.respond(e)
+		c.open(openCall{ID: nameHash(e.CallID), Tool: shorten(e.Tool, maxToolBytes), Seq: e.Seq, Response: c.Response, Uncounted: stopped})
+		return c.Response, !stopped
+	case event.Tool:
+		if i := c.find(e); i >= 0 {
+			call := c.Open[i]
+			c.Open, c.closedTool = slices.Delete(c.Open, i, i+1), call.Tool
+			return call.Response, call.Uncounted
+		}
+		if c.Forgotten > 0 {
+			c.Forgotten--
+			return c.Response, false
+		}
+		c.respond(e)
+		return c.Response, true
+	case event.Message:
+		// A message that shares its batch with the calls was said along with them.
+		if c.respond(e) {
+			c.abandon()
+		}
+	case event.User, event.End:
+		c.Batch = 0
+		c.abandon()
+	}
+	return c.Response, false
+}
+
+// respond reports whether the event begins a new model response.
+func (c *calls) respond(e *event.Event) bool {
+	batch := nameHash(e.Batch)
+	if batch != 0 && batch == c.Batch {
+		return false
+	}
+	c.Response, c.Batch = c.Response+1, batch
+	return true
+}
+
+func (c *calls) open(call openCall) {
+	if len(c.Open) == maxOpenCalls {
+		i := slices.IndexFunc(c.Open, func(old openCall) bool { return old.Idle })
+		if i < 0 {
+			i = 0
+			c.Forgotten++
+		}
+		c.Open = slices.Delete(c.Open, i, i+1)
+	}
+	c.Open = append(c.Open, call)
+}
+
+// find returns the oldest open call that a tool event can close, an idle one only if there is no other, or -1.
+func (c *calls) find(e *event.Event) int {
+	if len(c.Open) == 0 {
+		return -1
+	}
+	id, tool, idle := nameHash(e.CallID), shorten(e.Tool, maxToolBytes), -1
+	for i, call := range c.Open {
+		fits := call.ID == id
+		if id == 0 || call.ID == 0 {
+			fits = tool == "" || call.Tool == tool
+		}
+		if fits && !call.Idle {
+			return i
+		}
+		if fits {
+			idle = i
+		}
+	}
+	return idle
+}
+
+func (c *calls) blockLatest() { c.Open[len(c.Open)-1].Idle = true }
+
+func (c *calls) abandon() {
+	c.Forgotten = 0
+	for i := range c.Open {
+		c.Open[i].Idle = true
+	}
+}
+
+// nameHash is zero for an absent name.
+func nameHash(name string) uint64 {
+	if name == "" {
+		return 0
+	}
+	return xxh3.HashString(name)
+}

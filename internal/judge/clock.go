@@ -1,0 +1,169 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/policy"
+	"github.com/unloop/unloop/signals"
+)
+
+// silence is how long a run with no open call may send nothing before it counts as over.
+const silence = time.Hour
+
+// clock measures how long a run has worked. It rests while the run waits, is stopped or is over.
+type clock struct {
+	// Elapsed is measured in stored time, up to Now. Heard is the stored time of the latest event or resume.
+	Elapsed time.Duration `json:"elapsed,omitzero"`
+	Now     time.Time     `json:"now,omitzero"`
+	Heard   time.Time     `json:"heard,omitzero"`
+	// OwnElapsed is measured in the events' own times, up to Own.
+	OwnElapsed time.Duration `json:"own_elapsed,omitzero"`
+	Own        time.Time     `json:"own,omitzero"`
+	// Over is true once the run has ended or gone silent.
+	Over     bool      `json:"over,omitzero"`
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// Deadline returns the stored time at which a Tick will next change something, or zero for never.
+func (r *Run) Deadline() time.Time { return r.state.Clock.Deadline }
+
+func (r *Run) resting() bool {
+	s := &r.state
+	return s.Clock.Over || s.Waiting || s.Standing != nil || s.Counts.Events == 0
+}
+
+// advance moves both clocks to an event.
+func (r *Run) advance(e *event.Event, at time.Time) {
+	s, c := &r.state, &r.state.Clock
+	if gap := e.Time.Sub(c.Own); gap > 0 && !c.Own.IsZero() && !r.resting() && (gap < silence || e.Type != event.User) {
+		// No one gap can trip a limit, so that an agent's clock may jump.
+		if limit := r.tightestDuration(); limit > 0 {
+			gap = min(gap, limit/2)
+		}
+		c.OwnElapsed += min(gap, silence)
+	}
+	if e.Time.After(c.Own) {
+		c.Own = e.Time.UTC()
+	}
+	r.passTime(at)
+	c.Heard = c.Now
+	c.Over, s.Waiting, s.Outcome = e.Type == event.End, e.Type == event.Wait, ""
+	if c.Over {
+		s.Outcome = e.Outcome
+	}
+	if at.IsZero() {
+		at = c.Own
+	}
+	r.touch(at)
+}
+
+func (r *Run) tightestDuration() time.Duration {
+	limit, approval := r.terms.caps[seconds], r.terms.approvals[seconds]
+	return duration(min(cmp.Or(limit, approval), cmp.Or(approval, limit)))
+}
+
+// passTime moves the stored clock. It gives the same result whether or not a Tick came in between.
+func (r *Run) passTime(at time.Time) {
+	s, c := &r.state, &r.state.Clock
+	if !at.After(c.Now) {
+		return
+	}
+	if !c.Now.IsZero() && !r.resting() {
+		c.Elapsed += at.Sub(c.Now)
+		if quiet := at.Sub(c.Heard); quiet >= r.patience() {
+			c.Elapsed -= quiet
+			c.Over, s.Outcome = true, model.OutcomeSilent
+		}
+	}
+	c.Now = at
+}
+
+// patience is how long the run may send nothing before it counts as silent. A call that is still expected holds that off.
+func (r *Run) patience() time.Duration {
+	for _, call := range r.state.Calls.Open {
+		if !call.Idle {
+			return duration(never)
+		}
+	}
+	return silence
+}
+
+func (r *Run) touch(at time.Time) {
+	const day = 24 * 60 * 60
+	s := &r.state
+	if s.Started.IsZero() {
+		s.Started = at
+	}
+	if at.After(s.Updated) {
+		if at.Unix()/day != s.Updated.Unix()/day {
+			s.Today = model.Spend{}
+		}
+		s.Updated = at
+	}
+}
+
+// nextStall returns the open call that will stall first, and how long after the run's latest event.
+// A run that goes on sending events has not stalled, whatever it has left open.
+func (r *Run) nextStall() (first *openCall, after time.Duration) {
+	rules := r.terms.rules
+	for i := range r.state.Calls.Open {
+		call := &r.state.Calls.Open[i]
+		if call.Idle {
+			continue
+		}
+		limit := rules.Stall(call.Tool)
+		if limit > 0 && (first == nil || limit < after) && rules.Action(event.Stall, call.Tool) != policy.Off {
+			first, after = call, limit
+		}
+	}
+	return first, after
+}
+
+func (r *Run) checkStall() *event.Command {
+	c := &r.state.Clock
+	call, limit := r.nextStall()
+	if call == nil || c.Now.Sub(c.Heard) < limit {
+		return nil
+	}
+	call.Idle = true
+	return r.proposeOnce(&signals.Finding{Reason: event.Stall, Evidence: event.Evidence{
+		Summary: fmt.Sprintf("%s has not returned, and the run has sent nothing for %s.", toolName(call.Tool), limit),
+		Tool:    call.Tool, Seqs: []int64{call.Seq}, Count: limit.Seconds(), Limit: limit.Seconds(),
+	}})
+}
+
+// schedule sets the deadline.
+func (r *Run) schedule() {
+	s, c, t := &r.state, &r.state.Clock, &r.terms
+	if c.Deadline = (time.Time{}); c.Now.IsZero() || r.resting() {
+		return
+	}
+	quiet := c.Now.Sub(c.Heard)
+	wait := r.patience() - quiet
+	if call, after := r.nextStall(); call != nil {
+		wait = min(wait, after-quiet)
+	}
+	limit := t.caps[seconds]
+	for _, l := range [...]struct{ from, length float64 }{
+		{s.Granted[seconds], limit}, {s.Granted[seconds], withGrace(seconds, limit)}, {s.Approved[seconds], t.approvals[seconds]},
+	} {
+		// A limit is tripped only once it is passed.
+		if left := duration(l.from+l.length) + time.Millisecond - c.Elapsed; l.length > 0 && left > 0 {
+			wait = min(wait, left)
+		}
+	}
+	if wait < duration(never)/2 {
+		c.Deadline = c.Now.Add(max(wait, time.Millisecond))
+	}
+}
+
+// never is 200 years in seconds, which a time.Duration can still hold.
+const never = 200 * 365 * 24 * 60 * 60
+
+func duration(seconds float64) time.Duration {
+	return time.Duration(min(seconds, never) * float64(time.Second))
+}

@@ -1,0 +1,195 @@
+package judge
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/policy"
+	"github.com/unloop/unloop/signals"
+)
+
+// What a run keeps of its commands.
+const (
+	maxRecent       = 32
+	maxAnswers      = 4
+	maxSeqs         = 32
+	maxTools        = 8
+	maxSummaryBytes = 500
+	maxMessageBytes = 4000
+)
+
+// issued ties a command's id, which an ack names, to its n.
+type issued struct {
+	ID uint64 `json:"id"`
+	N  int64  `json:"n"`
+}
+
+// admits reports whether a command would add anything to those that the run already has.
+func (r *Run) admits(action event.Action, reason event.Reason) bool {
+	s := &r.state
+	if s.Standing != nil && (action != event.Kill || r.killed()) {
+		return false
+	}
+	return r.terms.delivers(action, reason) || s.ShadowStop == "" || s.ShadowStop == event.Pause && action != event.Pause
+}
+
+// propose returns the command for a finding, not yet numbered, or nil if it would add nothing.
+func (r *Run) propose(action event.Action, f *signals.Finding) *event.Command {
+	if !r.admits(action, f.Reason) {
+		return nil
+	}
+	bounded := *f
+	bounded.Evidence = boundEvidence(f.Evidence)
+	return &event.Command{
+		Action: action, Reason: f.Reason, Shadow: !r.terms.delivers(action, f.Reason),
+		Message: r.terms.rules.Message(action, &bounded), Evidence: bounded.Evidence,
+	}
+}
+
+// proposeOnce is propose for something that happens once, and so has no ladder to climb.
+func (r *Run) proposeOnce(f *signals.Finding) *event.Command {
+	switch r.terms.rules.Action(f.Reason, f.Evidence.Tool) {
+	case policy.Off:
+		return nil
+	case policy.Directive:
+		return r.propose(event.Directive, f)
+	case policy.Pause:
+		return r.propose(event.Pause, f)
+	}
+	return r.propose(event.Kill, f)
+}
+
+func boundEvidence(e event.Evidence) event.Evidence {
+	e.Summary, e.Tool, e.Error = clip(e.Summary, maxSummaryBytes), clip(e.Tool, maxToolBytes), clip(e.Error, 2*maxErrorBytes)
+	e.Seqs = slices.Clone(e.Seqs[max(0, len(e.Seqs)-maxSeqs):])
+	e.Tools = slices.Clone(e.Tools[:min(len(e.Tools), maxTools)])
+	for i, tool := range e.Tools {
+		e.Tools[i] = clip(tool, maxToolBytes)
+	}
+	return e
+}
+
+// weight orders commands: a delivered stop, a shadow stop, a directive.
+func weight(c *event.Command) int {
+	w := slices.Index([]event.Action{event.Directive, event.Pause, event.Kill}, c.Action)
+	if w > 0 && !c.Shadow {
+		w += 2
+	}
+	return w
+}
+
+// issue numbers a command and puts it on the run's record.
+func (r *Run) issue(c *event.Command) []event.Command {
+	s := &r.state
+	c.Agent, c.Run, c.N, c.Policy = s.Agent, s.Run, s.Counts.Commands+1, r.terms.regime.Policy.Revision()
+	if c.ID == "" {
+		id := xxh3.HashString128(fmt.Sprintf("%q %q %d %d %s %s", c.Agent, c.Run, c.N, c.Seq, c.Action, c.Reason))
+		c.ID = fmt.Sprintf("%x", id.Bytes())
+	}
+	r.undo = r.saveRecord()
+	r.enter(c, s.Updated)
+	return []event.Command{*c}
+}
+
+// enter applies a numbered command to the run's record.
+func (r *Run) enter(c *event.Command, at time.Time) {
+	s := &r.state
+	s.Counts.Commands = max(s.Counts.Commands, c.N)
+	s.Recent = keepLast(s.Recent, issued{nameHash(c.ID), c.N}, maxRecent)
+	if s.Loop == nil && c.Reason != event.Operator && c.Reason != event.TerminalError {
+		s.Loop = &model.Loop{Reason: c.Reason, Seq: c.Seq, At: at, Tool: c.Evidence.Tool, Error: c.Evidence.Error, Policy: c.Policy}
+		s.Loop.Daily = isDaily(c)
+	}
+	switch c.Action {
+	case event.Directive:
+		r.enterDirective(c)
+	case event.Resume:
+		s.Standing, s.StandingSince, s.ShadowStop = nil, time.Time{}, ""
+	case event.Kill, event.Pause:
+		s.Stop = &model.Stop{Action: c.Action, Reason: c.Reason, N: c.N, Seq: c.Seq, At: at, Shadow: c.Shadow, Inherited: r.isInherited(c)}
+		s.Retryable = c.Retryable != nil && *c.Retryable
+		if c.Shadow {
+			s.ShadowStop = c.Action
+		} else {
+			s.Standing, s.StandingSince = c, at
+		}
+	}
+}
+
+func (r *Run) enterDirective(c *event.Command) {
+	s := &r.state
+	for m := range meters {
+		s.CapWarned[m] = s.CapWarned[m] || meters[m].reason == c.Reason
+	}
+	if c.Shadow || c.Reason == event.Operator {
+		return
+	}
+	s.Answers = keepLast(s.Answers, *c, maxAnswers)
+	s.Steered = with(s.Steered, c.Reason, s.Steered[c.Reason]+1)
+	tally := s.Directives[c.Reason]
+	tally.Sent++
+	s.Directives = with(s.Directives, c.Reason, tally)
+}
+
+// creditRecovery counts the directives since the last recovery as having worked.
+func (r *Run) creditRecovery() {
+	s := &r.state
+	for reason, sent := range s.Steered {
+		tally := s.Directives[reason]
+		tally.Recovered = min(tally.Sent, tally.Recovered+sent)
+		s.Directives = with(s.Directives, reason, tally)
+	}
+	s.Steered = nil
+}
+
+// with returns a copy of a map, with one entry set.
+func with[V any](m map[event.Reason]V, key event.Reason, value V) map[event.Reason]V {
+	copied := map[event.Reason]V{}
+	maps.Copy(copied, m)
+	copied[key] = value
+	return copied
+}
+
+func (r *Run) acknowledge(id string) {
+	s, hash := &r.state, nameHash(id)
+	for _, c := range s.Recent {
+		if c.ID == hash {
+			s.Acked = max(s.Acked, c.N)
+		}
+	}
+	if s.Standing != nil && s.Standing.ID == id {
+		s.Acked = max(s.Acked, s.Standing.N)
+	}
+}
+
+// answer returns the verdict on an event: the command, or continue where that is nil.
+func (r *Run) answer(e *event.Event, seq int64, c *event.Command) event.Verdict {
+	v := r.verdict(c)
+	v.Seq, v.CallID, v.Blocked = seq, e.CallID, c != nil && e.Type == event.Call
+	return v
+}
+
+func (r *Run) verdict(c *event.Command) event.Verdict {
+	if c == nil {
+		return event.Verdict{Command: event.Command{Action: event.Continue, Seq: r.state.Counts.Seq}}
+	}
+	return event.Verdict{Command: *c}
+}
+
+// firstAnswer returns the command that answered an event when it first came, unless that has been lifted.
+func (r *Run) firstAnswer(seq int64) *event.Command {
+	s := &r.state
+	if s.Standing != nil && seq >= s.Standing.Seq {
+		return s.Standing
+	}
+	if i := slices.IndexFunc(s.Answers, func(c event.Command) bool { return c.Seq == seq }); i >= 0 {
+		return &s.Answers[i]
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/policy"
+	"github.com/unloop/unloop/signals"
+)
+
+const (
+	maxControls = 32
+	maxSpared   = 16
+)
+
+// Control applies a record that the detector wrote into the run's log.
+func (r *Run) Control(c model.Control, at time.Time, g *Regime) Outcome {
+	s, at := &r.state, at.UTC()
+	r.bind(g)
+	r.passTime(at)
+	var out Outcome
+	var command *event.Command
+	switch id := nameHash(c.ID); {
+	case c.Kind == model.Tick:
+		command = r.tick(at)
+	case id != 0 && slices.Contains(s.Controls, id):
+	default:
+		s.Controls = keepLast(s.Controls, id, maxControls)
+		if c.Kind == model.AncestorKilled {
+			command = r.followAncestor(c)
+		} else {
+			command, out.Refused = r.obey(c, at)
+		}
+	}
+	reply := s.Standing
+	if command != nil {
+		command.Seq = s.Counts.Seq
+		r.touch(at)
+		if out.Commands = r.issue(command); !command.Shadow {
+			reply = command
+		}
+	}
+	out.Verdict = r.verdict(reply)
+	r.schedule()
+	return out
+}
+
+func (r *Run) tick(at time.Time) *event.Command {
+	if r.state.Counts.Events == 0 || r.state.Clock.Over || r.killed() {
+		return nil
+	}
+	if c := r.checkSettings(at); c != nil || r.resting() {
+		return c
+	}
+	if c := r.checkCaps(); c != nil {
+		return c
+	}
+	return r.checkStall()
+}
+
+// obey returns the command for an operator's order, or nil if the order changes nothing.
+func (r *Run) obey(order model.Control, at time.Time) (*event.Command, error) {
+	s := &r.state
+	refuse := func(why string) (*event.Command, error) { return nil, fmt.Errorf("%w: %s", model.ErrRefused, why) }
+	message := clip(order.Message, maxMessageBytes)
+	switch action := order.Action; {
+	case order.Kind != model.Order:
+		return refuse(fmt.Sprintf("unknown kind of control record %.40q", order.Kind))
+	case action == event.Resume:
+		if order.Wrong && (s.Stop == nil || s.Stop.Action != event.Kill) {
+			return refuse("the run has no kill to mark as wrong")
+		}
+		if !r.resume(order.Wrong, at) {
+			return nil, nil
+		}
+		message = cmp.Or(message, "An operator has resumed this run.")
+	case s.WatchOnly:
+		return refuse("the run is only watched, through traces, so no command can reach it")
+	case s.Standing != nil && s.Standing.Action == action:
+		return nil, nil
+	case r.killed():
+		return refuse("the run is killed; resume it first")
+	case action == event.Kill:
+		message = cmp.Or(message, "An operator has stopped this run.")
+	case action == event.Pause:
+		message = cmp.Or(message, "An operator has paused this run.")
+	case action != event.Directive:
+		return refuse(fmt.Sprintf("unknown action %.40q", action))
+	case message == "":
+		return refuse("a directive needs a message")
+	}
+	return &event.Command{
+		ID: clip(order.ID, event.MaxNameBytes), Action: order.Action, Reason: event.Operator, Message: message, By: operator(order.By),
+		Shadow: s.WatchOnly,
+	}, nil
+}
+
+func operator(name string) string { return cmp.Or(clip(name, event.MaxNameBytes), "operator") }
+
+// resume gives a stopped run room to go on, and reports whether there was a stop to lift.
+func (r *Run) resume(wrong bool, at time.Time) bool {
+	s := &r.state
+	if wrong {
+		stop := *s.Stop
+		stop.Wrong, s.Stop = true, &stop
+	}
+	if s.Standing == nil && s.ShadowStop == "" {
+		return false
+	}
+	r.grant()
+	r.signals.Forgive()
+	s.Rung, s.Steered, s.Risk, s.Family.Doom = policy.Rung{}, nil, 0, nil
+	s.Calls.abandon()
+	s.Clock.Heard, s.Clock.Own = s.Clock.Now, time.Time{}
+	if s.Outcome == event.OutcomeKilled {
+		s.Clock.Over, s.Outcome = false, ""
+	}
+	for range maxSpared {
+		key, finding, _ := r.nextSetting(at)
+		if finding == nil {
+			break
+		}
+		s.Spared = keepLast(s.Spared, key, maxSpared)
+	}
+	return true
+}
+
+// checkSettings kills a run that a switch covers, or whose agent has spent its budget for the day.
+func (r *Run) checkSettings(at time.Time) *event.Command {
+	_, finding, by := r.nextSetting(at)
+	if finding == nil {
+		return nil
+	}
+	c := r.propose(event.Kill, finding)
+	if c != nil {
+		c.By = by
+	}
+	return c
+}
+
+// nextSetting returns the first switch or exhaustion that applies to the run and has not been overruled.
+func (r *Run) nextSetting(at time.Time) (key uint64, finding *signals.Finding, by string) {
+	s, settings := &r.state, r.terms.regime.Settings
+	for _, sw := range settings.Switches {
+		if !sw.Covers(s.Agent, s.Version) {
+			continue
+		}
+		if key = nameHash(fmt.Sprint(sw.Agent, "\n", sw.Version, "\n", sw.At.UnixNano())); !slices.Contains(s.Spared, key) {
+			return key, &signals.Finding{Reason: event.Operator, Evidence: event.Evidence{Summary: describeSwitch(sw)}}, operator(sw.By)
+		}
+	}
+	for _, spent := range settings.Exhausted {
+		if spent.Agent != s.Agent || at.IsZero() || !at.Before(spent.Until) {
+			continue
+		}
+		if key = nameHash(fmt.Sprint(spent.Reason, spent.Until.UnixNano())); !slices.Contains(s.Spared, key) {
+			unit := meters[tokens]
+			if spent.Reason == event.MaxCost {
+				unit = meters[dollars]
+			}
+			return key, &signals.Finding{Reason: spent.Reason, Evidence: event.Evidence{
+				Summary: "The agent has spent its daily budget of " + unit.spell(spent.Limit) + ".", Limit: spent.Limit,
+			}}, ""
+		}
+	}
+	return 0, nil, ""
+}
+
+func describeSwitch(sw model.Switch) string {
+	what := "every agent"
+	if sw.Version != "" {
+		what = "this version of the agent"
+	} else if sw.Agent != "" {
+		what = "this agent"
+	}
+	if sw.Why != "" {
+		what += ": " + sw.Why
+	}
+	return "An operator has switched off " + what + "."
+}
+
+// isDaily tells a daily budget's command from a cap's, which always says how much the run itself used.
+func isDaily(c *event.Command) bool { return isCap(c.Reason) && c.Evidence.Count == 0 }

@@ -1,0 +1,152 @@
+package judge
+
+import (
+	"slices"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/signals"
+)
+
+const maxAncestors = 16
+
+type family struct {
+	// Met is true once an event has named a parent or a task.
+	Met bool `json:"met,omitzero"`
+	// Doom is an ancestor's kill that the run has to follow at its next event.
+	Doom *Kill `json:"doom,omitzero"`
+}
+
+// Relatives are the runs that an event ties its own to.
+type Relatives struct {
+	Parent *event.Ref
+	Task   string
+	// Fresh is true when a person opened the run, so that earlier attempts at its task do not count.
+	Fresh bool
+}
+
+// Legacy is what a run hands to its children and to the next attempt at its task. Its JSON is stored.
+type Legacy struct {
+	Run     event.Ref `json:"run"`
+	Signals []byte    `json:"signals,omitempty"`
+	// Ancestors are the runs above this one, nearest first. Past 16, the nearest and the root are kept.
+	Ancestors []event.Ref `json:"ancestors,omitempty"`
+	// Kill is set while a kill stands.
+	Kill *Kill `json:"kill,omitzero"`
+	// Looped is true for a run that was killed for looping, if only in shadow.
+	Looped bool `json:"looped,omitzero"`
+	// Cleared is true when the task starts afresh: its error was retryable, or its kill was marked wrong.
+	Cleared bool `json:"cleared,omitzero"`
+}
+
+// Kill is a standing kill as a descendant needs to know it.
+type Kill struct {
+	Run event.Ref `json:"run"`
+	// By is set for an operator's kill.
+	By string `json:"by,omitzero"`
+}
+
+// Heritage is what a run takes over. Attempt is from the latest earlier run of the same agent and task.
+type Heritage struct {
+	Parent  *Legacy `json:"parent,omitzero"`
+	Attempt *Legacy `json:"attempt,omitzero"`
+}
+
+// Relatives reports whether e is the first event to name a parent or a task.
+// The caller then calls Inherit, before Apply.
+func (r *Run) Relatives(e *event.Event) (Relatives, bool) {
+	if r.state.Family.Met || e.Type == event.Ack {
+		return Relatives{}, false
+	}
+	found := Relatives{Parent: r.parentIn(e), Task: shorten(e.Task, event.MaxNameBytes), Fresh: e.Type == event.User && !e.Auto}
+	return found, found.Parent != nil || found.Task != ""
+}
+
+func (r *Run) parentIn(e *event.Event) *event.Ref {
+	if e.Parent == nil || *e.Parent == r.state.Ref() {
+		return nil
+	}
+	return new(*e.Parent)
+}
+
+func (r *Run) learnRelatives(e *event.Event) {
+	s := &r.state
+	if s.Parent == nil {
+		s.Parent = r.parentIn(e)
+	}
+	if s.Task == "" {
+		s.Task = shorten(e.Task, event.MaxNameBytes)
+	}
+	s.Family.Met = s.Parent != nil || s.Task != ""
+}
+
+// Legacy returns what the run would hand on now.
+func (r *Run) Legacy() *Legacy {
+	s := &r.state
+	l := &Legacy{Run: s.Ref(), Signals: r.signals.Legacy()}
+	if s.Parent != nil {
+		l.Ancestors = append([]event.Ref{*s.Parent}, s.Ancestors...)
+		if len(l.Ancestors) > maxAncestors {
+			l.Ancestors = slices.Delete(l.Ancestors, maxAncestors-1, len(l.Ancestors)-1)
+		}
+	}
+	if r.killed() {
+		l.Kill = &Kill{Run: s.Ref(), By: s.Standing.By}
+	}
+	if stop := s.Stop; stop != nil && stop.Action == event.Kill {
+		stands := r.killed() || s.ShadowStop == event.Kill
+		l.Cleared = stop.Wrong || stop.Reason == event.TerminalError && s.Retryable
+		l.Looped = stands && !stop.Wrong && !stop.Inherited && stop.Reason != event.Operator && stop.Reason != event.TerminalError
+	}
+	return l
+}
+
+// Inherit takes over from the run's relatives. Either may be nil.
+func (r *Run) Inherit(h Heritage) {
+	s := &r.state
+	var parent, attempt []byte
+	// Two runs that name each other as parent must not pass a kill back up.
+	if p := h.Parent; p != nil && !slices.Contains(p.Ancestors, s.Ref()) {
+		parent, s.Ancestors, s.Family.Doom = p.Signals, slices.Clone(p.Ancestors), p.Kill
+	}
+	a := h.Attempt
+	counts := a != nil && !a.Cleared && a.Run != s.Ref() && (h.Parent == nil || a.Run != h.Parent.Run)
+	if counts {
+		attempt = a.Signals
+	}
+	r.signals.Inherit(parent, attempt, counts && a.Looped)
+}
+
+func (r *Run) followAncestor(c model.Control) *event.Command {
+	if c.Ancestor == nil || r.killed() {
+		return nil
+	}
+	// A run that is over gets no command, unless it comes back.
+	if r.state.Family.Doom = (&Kill{Run: *c.Ancestor, By: clip(c.By, event.MaxNameBytes)}); r.state.Clock.Over {
+		return nil
+	}
+	return r.checkAncestor()
+}
+
+func (r *Run) checkAncestor() *event.Command {
+	doom := r.state.Family.Doom
+	if doom == nil {
+		return nil
+	}
+	reason := event.RunFamily
+	if doom.By != "" {
+		reason = event.Operator
+	}
+	c := r.propose(event.Kill, &signals.Finding{Reason: reason, Evidence: event.Evidence{Summary: inheritedSummary, Related: new(doom.Run)}})
+	if c != nil {
+		c.By = doom.By
+	}
+	return c
+}
+
+const inheritedSummary = "A run that this one descends from was killed."
+
+func (r *Run) isInherited(c *event.Command) bool {
+	doom := r.state.Family.Doom
+	return doom != nil && c.Evidence.Related != nil && *c.Evidence.Related == doom.Run
+}

@@ -1,0 +1,138 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/zeebo/xxh3"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+// What a run keeps of an agent's text.
+const (
+	maxLabels     = 32
+	maxLabelBytes = 128
+	maxToolBytes  = 128
+	maxErrorBytes = 160
+	maxCount      = 1 << 60
+)
+
+// learn takes what an event says about its run. A run keeps its first version, task and value of each label.
+func (r *Run) learn(e *event.Event, g *Regime) {
+	s := &r.state
+	if s.Counts.Events == 0 {
+		s.Policy, s.WatchOnly = g.Policy.Revision(), e.WatchOnly
+		r.terms.regime = nil
+	}
+	if s.Version == "" {
+		s.Version = shorten(e.Version, event.MaxNameBytes)
+	}
+	if e.Model != "" && e.Model != s.Model {
+		s.Model, r.terms.regime = shorten(e.Model, event.MaxNameBytes), nil
+	}
+	if b := e.Budget; b != nil && *b != s.Budget {
+		s.Budget = event.Budget{
+			Steps: cmp.Or(b.Steps, s.Budget.Steps), Tokens: cmp.Or(b.Tokens, s.Budget.Tokens),
+			CostUSD: cmp.Or(b.CostUSD, s.Budget.CostUSD), Seconds: cmp.Or(b.Seconds, s.Budget.Seconds),
+		}
+		r.terms.regime = nil
+	}
+	r.learnLabels(e.Labels)
+	r.learnRelatives(e)
+}
+
+func (r *Run) learnLabels(labels map[string]string) {
+	s := &r.state
+	var added []string
+	for key := range labels {
+		if _, known := s.Labels[key]; !known && len(s.Labels) < maxLabels && len(key) <= maxLabelBytes {
+			added = append(added, key)
+		}
+	}
+	if added == nil {
+		return
+	}
+	slices.Sort(added)
+	all := map[string]string{}
+	maps.Copy(all, s.Labels)
+	for _, key := range added[:min(len(added), maxLabels-len(all))] {
+		all[key] = shorten(labels[key], maxLabelBytes)
+	}
+	s.Labels, r.terms.regime = all, nil
+}
+
+// count adds an event to the run's totals.
+func (r *Run) count(e *event.Event, isStep bool) {
+	s := &r.state
+	c := &s.Counts
+	c.Events++
+	c.Seq = max(c.Seq, e.Seq)
+	if isStep {
+		c.Steps++
+	}
+	if e.Type == event.User {
+		c.Turns++
+	}
+	spent := model.Spend{Tokens: e.InputTokens + e.OutputTokens}
+	switch {
+	case e.CostUSD != nil:
+		spent.CostUSD, s.Costed = *e.CostUSD, true
+	case spent.Tokens > 0 && r.terms.priced:
+		// The conversions forbid fused arithmetic, which would round differently on another processor.
+		in, out := float64(float64(e.InputTokens)*r.terms.price.Input), float64(float64(e.OutputTokens)*r.terms.price.Output)
+		spent.CostUSD, s.Costed = min((in+out)/1e6, maxCount), true
+	case spent.Tokens > 0:
+		s.Uncosted = true
+	}
+	c.InputTokens = min(c.InputTokens+e.InputTokens, maxCount)
+	c.OutputTokens = min(c.OutputTokens+e.OutputTokens, maxCount)
+	c.CostUSD += spent.CostUSD
+	s.Today = model.Spend{Tokens: min(s.Today.Tokens+spent.Tokens, maxCount), CostUSD: s.Today.CostUSD + spent.CostUSD}
+	r.noteBlindCaps()
+}
+
+// shorten bounds a name. Names that differ stay different.
+func shorten(name string, limit int) string {
+	if len(name) <= limit {
+		return name
+	}
+	return fmt.Sprintf("%s~%016x", clip(name, limit-17), xxh3.HashString(name))
+}
+
+// clip bounds a text, and returns a copy that survives a snapshot's JSON unchanged.
+func clip(text string, limit int) string {
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), limit)], ""))
+}
+
+func toolName(tool string) string { return cmp.Or(clip(tool, maxToolBytes), "A tool") }
+
+// errorText returns the start of a failed result, without the JSON around it where that is plain to see.
+func errorText(result []byte) string {
+	var value any
+	if json.Unmarshal(result, &value) == nil {
+		for _, field := range []string{"error", "code", "reason", "message"} {
+			if object, ok := value.(map[string]any); ok && object[field] != nil && object[field] != true {
+				value = object[field]
+			}
+		}
+		if text, ok := value.(string); ok {
+			return clip(text, maxErrorBytes)
+		}
+		result, _ = json.Marshal(value, json.Deterministic(true))
+	}
+	return clip(string(result), maxErrorBytes)
+}
+
+// keepLast appends to a list that holds at most limit items.
+func keepLast[T any](list []T, item T, limit int) []T {
+	if len(list) >= limit {
+		list = slices.Delete(list, 0, 1)
+	}
+	return append(list, item)
+}

@@ -1,0 +1,89 @@
+package judge
+
+import (
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/policy"
+)
+
+// Regime is one revision of the fleet's settings, ready to judge by. Goroutines may share it.
+type Regime struct {
+	Settings *model.Settings
+	Policy   *policy.Policy
+}
+
+// Compile parses the settings' policy.
+func Compile(s *model.Settings) (*Regime, error) {
+	p, err := policy.Parse("policy", []byte(s.Policy.YAML), s.Policy.Preset)
+	if err != nil {
+		return nil, err
+	}
+	return &Regime{Settings: s, Policy: p}, nil
+}
+
+// Budget returns the caps of a run that has sent no event yet.
+func (g *Regime) Budget(run event.Ref, labels map[string]string) event.Budget {
+	r := New(run)
+	r.learnLabels(labels)
+	return r.Budget(g)
+}
+
+// terms are what a regime means for one run. They are worked out again only when the regime,
+// or the run's labels, budget or model, change.
+type terms struct {
+	regime *Regime
+	rules  *policy.Rules
+	mode   policy.Mode
+	caps   amounts
+	// approvals are the amounts after which the run is paused.
+	approvals amounts
+	price     policy.Price
+	priced    bool
+	watchOnly bool
+}
+
+func (g *Regime) termsFor(s *state) terms {
+	t := terms{regime: g, rules: g.Policy.For(s.Agent, s.Labels), watchOnly: s.WatchOnly}
+	t.mode = t.rules.ModeOf(s.Ref())
+	for _, brake := range g.Settings.Brakes {
+		if (brake.Agent == "" || brake.Agent == s.Agent) && t.mode != policy.Observe {
+			t.mode = policy.Mode(brake.Mode)
+		}
+	}
+	if g.Settings.Policy.Shadow || s.WatchOnly {
+		t.mode = policy.Observe
+	}
+	t.caps, t.approvals = amountsOf(t.rules.Caps.Within(s.Budget)), amountsOf(t.rules.ApproveEvery)
+	for m := range meters {
+		if t.rules.Action(meters[m].reason, "") == policy.Off {
+			t.caps[m] = 0
+		}
+	}
+	t.price, t.priced = g.Policy.Price(s.Model)
+	return t
+}
+
+// delivers reports whether the mode lets a command reach the agent.
+func (t *terms) delivers(action event.Action, reason event.Reason) bool {
+	switch {
+	case t.watchOnly:
+		return false
+	case reason == event.Operator || t.mode == policy.Enforce:
+		return true
+	case t.mode == policy.Steer:
+		return action == event.Directive || isCap(reason)
+	}
+	return false
+}
+
+func (r *Run) bind(g *Regime) {
+	if r.terms.regime == g {
+		return
+	}
+	r.terms = g.termsFor(&r.state)
+	if r.state.Mode == string(policy.Observe) && r.terms.mode != policy.Observe {
+		// The model never saw the shadow directives, so it is owed a real one before a stop.
+		r.state.Rung, r.state.CapWarned = policy.Rung{}, [len(meters)]bool{}
+	}
+	r.state.Mode = string(r.terms.mode)
+}

@@ -1,0 +1,222 @@
+// Package judge turns one run's log into its commands. It is a pure state machine, with no clock,
+// I/O or randomness, so that replay, the live engine and recovery all decide alike.
+package judge
+
+import (
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/policy"
+	"github.com/unloop/unloop/signals"
+)
+
+// Run is the bounded state of one run. It is not safe for concurrent use.
+type Run struct {
+	state   state
+	signals signals.State
+	terms   terms
+	// undo is the record as it stood before the latest command, for Adopt.
+	undo *record
+}
+
+// state is a snapshot's content. Its maps, and what its pointers point to, are replaced and
+// never changed, so that summaries can share them.
+type state struct {
+	model.Summary
+	Budget event.Budget `json:"budget,omitzero"`
+
+	Order  order  `json:"order"`
+	Calls  calls  `json:"calls"`
+	Clock  clock  `json:"clock"`
+	Family family `json:"family,omitzero"`
+
+	Rung policy.Rung `json:"rung,omitzero"`
+	// Steered lists the reasons of the directives delivered since the run last recovered.
+	Steered map[event.Reason]int64 `json:"steered,omitempty"`
+	// ShadowStop is the strongest shadow stop on record since the last resume.
+	ShadowStop event.Action `json:"shadow_stop,omitzero"`
+	// Retryable is the flag of the terminal error behind the latest stop.
+	Retryable bool `json:"retryable,omitzero"`
+	// Recent are the latest commands, for acks, and Answers the latest directives, for resends.
+	Recent  []issued        `json:"recent,omitempty"`
+	Answers []event.Command `json:"answers,omitempty"`
+	// Controls are the latest control records that took effect.
+	Controls []uint64 `json:"controls,omitempty"`
+	// Spared are the switches and exhaustions that a resume has overruled.
+	Spared []uint64 `json:"spared,omitempty"`
+
+	// Granted and Approved are what the run had used when a resume gave it each limit once more.
+	Granted   amounts           `json:"granted,omitzero"`
+	Approved  amounts           `json:"approved,omitzero"`
+	CapWarned [len(meters)]bool `json:"cap_warned,omitzero"`
+	// Costed and Uncosted say that some response had a known cost, and that some had none.
+	Costed   bool `json:"costed,omitzero"`
+	Uncosted bool `json:"uncosted,omitzero"`
+}
+
+// Outcome is what one entry of a run's log led to.
+type Outcome struct {
+	// Commands are the new commands, shadow ones included. There is at most one.
+	Commands []event.Command
+	// Verdict is the answer for the agent. It is never shadow.
+	Verdict event.Verdict
+	// Resend is true for an event that the run has seen before.
+	Resend bool
+	// Refused says why the entry had no effect.
+	Refused error
+	// Step is set when the event completed a step.
+	Step *signals.StepNote
+}
+
+// New returns a run that has sent nothing yet.
+func New(ref event.Ref) *Run {
+	return &Run{state: state{Summary: model.Summary{Agent: ref.Agent, Run: ref.Run}}}
+}
+
+// Apply judges the run's next event. at is its stored time; where that is zero, timers are silent.
+// Apply neither changes e nor keeps its bytes.
+func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
+	s := &r.state
+	if e.Type == event.Ack {
+		r.acknowledge(e.Command)
+		return Outcome{Verdict: r.answer(e, s.Counts.Seq, s.Standing)}
+	}
+	seq, resend, err := s.Order.admit(e, s.Counts.Seq)
+	if err != nil {
+		return Outcome{Verdict: r.answer(e, seq, s.Standing), Refused: err}
+	}
+	if resend {
+		return Outcome{Verdict: r.answer(e, seq, r.firstAnswer(seq)), Resend: true}
+	}
+	if e.Seq == 0 {
+		numbered := *e
+		numbered.Seq = seq
+		e = &numbered
+	}
+
+	r.learn(e, g)
+	r.bind(g)
+	r.advance(e, at.UTC())
+	response, isStep := s.Calls.track(e, s.Standing != nil)
+	r.count(e, isStep)
+	reading := r.signals.Observe(e, &r.terms.rules.Signals)
+	s.Risk = reading.Risk
+	if reading.Recovered || e.Type == event.End && e.Outcome == event.OutcomeSuccess && s.Standing == nil {
+		r.creditRecovery()
+	}
+
+	out := Outcome{Step: reading.Step}
+	reply := s.Standing
+	if e.Type != event.End {
+		if c := r.decide(e, reading, response, at); c != nil {
+			c.Seq, c.Blocked = seq, e.Type == event.Call
+			out.Commands = r.issue(c)
+			if !c.Shadow {
+				reply = c
+			}
+		}
+	}
+	if out.Verdict = r.answer(e, seq, reply); out.Verdict.Blocked {
+		r.signals.Blocked()
+		s.Calls.blockLatest()
+	}
+	r.schedule()
+	return out
+}
+
+// decide returns the one command that an event calls for, or nil.
+func (r *Run) decide(e *event.Event, reading signals.Reading, response int64, at time.Time) *event.Command {
+	s := &r.state
+	if r.killed() {
+		return nil
+	}
+	if c := r.checkSettings(at); c != nil {
+		return c
+	}
+	if c := r.checkAncestor(); c != nil {
+		return c
+	}
+	if c := r.checkTerminal(e); c != nil {
+		return c
+	}
+	// The ladder comes before the caps, since "it looped" says more than "it ran out".
+	var climbed *event.Command
+	if s.Standing == nil {
+		action, finding := s.Rung.Climb(reading, policy.Moment{
+			Response:    response,
+			Latest:      s.Calls.Response,
+			Gated:       e.Type == event.Call && r.terms.mode != policy.Observe,
+			Unstoppable: s.ShadowStop != "" && r.terms.mode != policy.Enforce,
+		}, r.terms.rules)
+		if finding != nil {
+			climbed = r.propose(action, finding)
+		}
+	}
+	if climbed != nil && climbed.Action == event.Kill && !climbed.Shadow {
+		return climbed
+	}
+	if c := r.checkCaps(); c != nil && (climbed == nil || weight(c) >= weight(climbed)) {
+		return c
+	}
+	return climbed
+}
+
+// checkTerminal ends a run whose tool has said that it cannot go on.
+func (r *Run) checkTerminal(e *event.Event) *event.Command {
+	if e.Type != event.Tool || !e.Terminal {
+		return nil
+	}
+	tool := e.Tool
+	if tool == "" {
+		tool = r.state.Calls.closedTool
+	}
+	outlook := "retrying the task will not help"
+	if e.Retryable {
+		outlook = "the task can be retried later"
+	}
+	c := r.proposeOnce(&signals.Finding{Reason: event.TerminalError, Evidence: event.Evidence{
+		Summary: toolName(tool) + " reported a terminal error; " + outlook + ".",
+		Tool:    tool, Seqs: []int64{e.Seq}, Error: errorText(e.Result),
+	}})
+	if c != nil {
+		c.Retryable = new(e.Retryable)
+	}
+	return c
+}
+
+func (r *Run) killed() bool { return r.state.Standing != nil && r.state.Standing.Action == event.Kill }
+
+// Summary returns what the fleet should know of the run. Its maps and slices must not be changed.
+func (r *Run) Summary() model.Summary {
+	s := r.state.Summary
+	switch {
+	case r.killed():
+		s.State, s.Outcome = event.Killed, event.OutcomeKilled
+	case s.Standing != nil:
+		s.State = event.Paused
+	case r.state.Clock.Over:
+		s.State = event.Ended
+	default:
+		s.State = event.Running
+	}
+	return s
+}
+
+// Budget returns the caps that a client should keep to by itself: none where the detector would not stop the run for them.
+func (r *Run) Budget(g *Regime) event.Budget {
+	t := g.termsFor(&r.state)
+	var limits amounts
+	for m, limit := range t.caps {
+		if limit == 0 || t.mode == policy.Observe {
+			continue
+		}
+		switch t.rules.Action(meters[m].reason, "") {
+		case policy.Kill:
+			limits[m] = r.state.Granted[m] + limit
+		case policy.Ladder:
+			limits[m] = r.state.Granted[m] + withGrace(m, limit)
+		}
+	}
+	return event.Budget{Steps: int64(limits[steps]), Tokens: int64(limits[tokens]), CostUSD: limits[dollars], Seconds: limits[seconds]}
+}

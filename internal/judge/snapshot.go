@@ -1,0 +1,160 @@
+package judge
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+// snapshotFormat is a snapshot's first byte. After it come the length of the state's JSON, that JSON, and the signals' own snapshot.
+const snapshotFormat = 1
+
+// AppendBinary appends a snapshot, from which judging goes on exactly as it would have.
+func (r *Run) AppendBinary(b []byte) ([]byte, error) {
+	own, err := json.Marshal(&r.state)
+	if err != nil {
+		return b, err
+	}
+	b = binary.AppendUvarint(append(b, snapshotFormat), uint64(len(own)))
+	return r.signals.AppendBinary(append(b, own...))
+}
+
+// UnmarshalBinary replaces the run with a snapshot. After an error the run is unchanged.
+func (r *Run) UnmarshalBinary(data []byte) error {
+	if len(data) == 0 || data[0] != snapshotFormat {
+		return fmt.Errorf("the snapshot is not of format %d", snapshotFormat)
+	}
+	length, n := binary.Uvarint(data[1:])
+	if n <= 0 || length > uint64(len(data)-1-n) {
+		return errors.New("the snapshot is cut short")
+	}
+	var restored Run
+	data = data[1+n:]
+	if err := errors.Join(json.Unmarshal(data[:length], &restored.state), restored.signals.UnmarshalBinary(data[length:])); err != nil {
+		return fmt.Errorf("reading a snapshot: %w", err)
+	}
+	*r = restored
+	return nil
+}
+
+// Restore returns a run whose events have expired: its counts, n and standing command, with no memory of its steps.
+func Restore(summary model.Summary) *Run {
+	r := &Run{state: state{Summary: summary}}
+	s := &r.state
+	s.Clock.Over = summary.State == event.Ended
+	s.Family.Met = s.Parent != nil || s.Task != ""
+	s.Costed = s.Counts.CostUSD > 0
+	s.State = ""
+	if summary.State == event.Killed {
+		s.Outcome = ""
+	}
+	for i := range s.Order.Seen {
+		s.Order.Seen[i] = math.MaxUint64
+	}
+	r.Reconcile(summary)
+	return r
+}
+
+// Reconcile makes the stored summary's commands win over a rebuild's, in case a newer build has judged differently.
+// The summary must be of the entry that the rebuild has reached.
+func (r *Run) Reconcile(stored model.Summary) {
+	s := &r.state
+	if s.Counts.Commands == stored.Counts.Commands && sameStop(s.Stop, stored.Stop) && (s.Standing == nil) == (stored.Standing == nil) && len(s.Recent) > 0 {
+		s.Standing = stored.Standing
+		return
+	}
+	s.Counts.Commands, s.Acked = stored.Counts.Commands, stored.Acked
+	s.Standing, s.StandingSince, s.Loop, s.Stop, s.Directives = stored.Standing, stored.StandingSince, stored.Loop, stored.Stop, stored.Directives
+	s.Recent, s.Answers, s.Steered, s.ShadowStop = nil, nil, nil, ""
+	if s.Stop != nil && s.Stop.Shadow && s.Stop.N == s.Counts.Commands {
+		s.ShadowStop = s.Stop.Action
+	}
+	s.Retryable = s.Standing != nil && s.Standing.Retryable != nil && *s.Standing.Retryable
+	r.reschedule()
+}
+
+func sameStop(a, b *model.Stop) bool {
+	return a == nil && b == nil || a != nil && b != nil && a.N == b.N && a.Action == b.Action && a.Shadow == b.Shadow
+}
+
+// record is the part of the state that entering a command changes.
+type record struct {
+	n             int64
+	standing      *event.Command
+	standingSince time.Time
+	loop          *model.Loop
+	stop          *model.Stop
+	shadowStop    event.Action
+	directives    map[event.Reason]model.Recovery
+	steered       map[event.Reason]int64
+}
+
+func (r *Run) saveRecord() *record {
+	s := &r.state
+	return &record{s.Counts.Commands + 1, s.Standing, s.StandingSince, s.Loop, s.Stop, s.ShadowStop, s.Directives, s.Steered}
+}
+
+// Adopt puts the command that the log holds under an n in the place of the one just decided.
+func (r *Run) Adopt(c event.Command) {
+	s := &r.state
+	if u := r.undo; u != nil && u.n == c.N {
+		s.Standing, s.StandingSince, s.Loop, s.Stop = u.standing, u.standingSince, u.loop, u.stop
+		s.ShadowStop, s.Directives, s.Steered = u.shadowStop, u.directives, u.steered
+		s.Recent = slices.DeleteFunc(s.Recent, func(i issued) bool { return i.N == c.N })
+		s.Answers = slices.DeleteFunc(s.Answers, func(a event.Command) bool { return a.N == c.N })
+	}
+	r.enter(&c, s.Updated)
+	r.reschedule()
+}
+
+// reschedule is schedule for a run that may not have met a regime yet. That one asks for a Tick, which brings one.
+func (r *Run) reschedule() {
+	switch c := &r.state.Clock; {
+	case r.terms.rules != nil:
+		r.schedule()
+	case r.resting():
+		c.Deadline = time.Time{}
+	default:
+		c.Deadline = cmp.Or(c.Deadline, c.Now)
+	}
+}
+
+// Size estimates the bytes of heap that the run holds.
+func (r *Run) Size() int {
+	const mapEntry = 64
+	s := &r.state
+	size := int(unsafe.Sizeof(*r)-unsafe.Sizeof(r.signals)) + r.signals.Size() +
+		len(s.Agent) + len(s.Run) + len(s.Version) + len(s.Model) + len(s.Task) +
+		16*(cap(s.Order.Prints)+cap(s.Recent)) + 8*(cap(s.Controls)+cap(s.Spared)) +
+		cap(s.Calls.Open)*int(unsafe.Sizeof(openCall{})) + mapEntry*(len(s.Directives)+len(s.Steered))
+	for _, call := range s.Calls.Open {
+		size += len(call.Tool)
+	}
+	for key, value := range s.Labels {
+		size += mapEntry + len(key) + len(value)
+	}
+	for _, ref := range s.Ancestors {
+		size += 32 + len(ref.Agent) + len(ref.Run)
+	}
+	for i := range s.Answers {
+		size += commandSize(&s.Answers[i])
+	}
+	if s.Standing != nil {
+		size += commandSize(s.Standing)
+	}
+	return size
+}
+
+func commandSize(c *event.Command) int {
+	e := &c.Evidence
+	return int(unsafe.Sizeof(*c)) + len(c.Message) + len(e.Summary) + len(e.Tool) + len(e.Error) + 8*len(e.Seqs) + 48*len(e.Tools)
+}

@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/unloop/unloop/signals"
+)
+
+// maxBytes keeps a policy within one NATS message.
+const maxBytes = 256 << 10
+
+//go:embed presets/*.yaml
+var presetFiles embed.FS
+
+type preset struct {
+	name    string
+	signals func() signals.Config
+}
+
+var presets = []preset{{"default", signals.Default}, {"strict", signals.Strict}, {"research", signals.Default}}
+
+// Presets lists the names of the presets.
+func Presets() []string {
+	var names []string
+	for _, p := range presets {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// Parse reads a policy, which may be empty. A preset given here wins over the file's; with neither it is "default".
+// The error has a line for each mistake, in the form "name:line: field: what is wrong".
+func Parse(name string, text []byte, preset string) (*Policy, error) {
+	c := &checker{file: cmp.Or(name, "policy")}
+	root := c.read(text)
+	c.check(root, reflect.TypeFor[document](), "")
+	if err := c.err(); err != nil {
+		return nil, err
+	}
+	p := &Policy{agents: map[string]section{}}
+	if err := root.Decode(&p.file); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.file, err)
+	}
+	preset = cmp.Or(preset, string(p.file.Preset), "default")
+	if err := presetName(preset).validate(); err != nil {
+		return nil, fmt.Errorf("preset: %w", err)
+	}
+	p.preset = presets[slices.Index(Presets(), preset)]
+	presetText, err := presetFiles.ReadFile("presets/" + preset + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+
+	p.fleet = newSection(root)
+	p.fleet.rules = overlay(c.read(presetText), p.fleet.rules)
+	c.checkSection(p, p.fleet, "")
+	for agent, node := range members(member(root, "agents")) {
+		p.agents[agent.Value] = newSection(node)
+		c.checkSection(p, p.agents[agent.Value], "agents."+agent.Value+".")
+	}
+	if err := c.err(); err != nil {
+		return nil, err
+	}
+	// The signals' own defaults count too, since a new build may change them.
+	meaning := fmt.Appendf(canonical(nil, overlay(p.fleet.rules, without(root, "version", "preset"))), "%v", p.preset.signals())
+	p.revision = fmt.Sprintf("%s-%08x", preset, uint32(xxh3.Hash(meaning)))
+	return p, nil
+}
+
+func newSection(node *yaml.Node) section {
+	s := section{rules: without(node, "version", "preset", "agents", "labels", "prices", "brake", "redact", "daily_budget")}
+	for key, values := range members(member(node, "labels")) {
+		for value, rules := range members(values) {
+			s.labels = append(s.labels, labelled{key.Value, value.Value, rules})
+		}
+	}
+	// By name, so that the order of keys in the file means nothing.
+	slices.SortStableFunc(s.labels, func(a, b labelled) int { return strings.Compare(a.key, b.key) })
+	return s
+}
+
+// read returns the text's one document, with aliases written out.
+func (c *checker) read(text []byte) *yaml.Node {
+	if len(text) > maxBytes {
+		c.errs = append(c.errs, fmt.Errorf("%s: %d bytes, and the limit is %d", c.file, len(text), maxBytes))
+		return mapping()
+	}
+	root := mapping()
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return root
+		case err != nil:
+			cause := strings.TrimPrefix(err.Error(), "yaml: ")
+			if rest, ok := strings.CutPrefix(cause, "line "); ok {
+				cause = rest
+			} else {
+				cause = " " + cause
+			}
+			c.errs = append(c.errs, fmt.Errorf("%s:%s", c.file, cause))
+			return mapping()
+		case len(next.Content) == 0 || isNull(next.Content[0]):
+		case len(root.Content) > 0:
+			c.fail(&next, "", "a second document; a policy is one")
+			return root
+		default:
+			root = c.expand(next.Content[0], 0)
+		}
+	}
+}
+
+// checkSection has the signals judge their thresholds, as they stand once a section is laid over the fleet's.
+func (c *checker) checkSection(p *Policy, s section, path string) {
+	c.checkSignals(p.resolve(p.fleet.rules, s.rules), s.rules, path)
+	for _, l := range s.labels {
+		c.checkSignals(p.resolve(p.fleet.rules, s.rules, l.rules), l.rules, path+"labels."+l.key+"."+l.value+".")
+	}
+}
+
+func (c *checker) checkSignals(rules *Rules, node *yaml.Node, path string) {
+	err := rules.Signals.Validate()
+	if err == nil {
+		return
+	}
+	for mistake := range strings.Lines(err.Error()) {
+		// A mistake that several sections share is named once, where it was made.
+		if mistake = strings.TrimSpace(mistake); slices.Contains(c.blamed, mistake) {
+			continue
+		}
+		c.blamed = append(c.blamed, mistake)
+		field, cause, _ := strings.Cut(mistake, ": ")
+		if !strings.HasPrefix(field, "tools.") {
+			field = "signals." + field
+		}
+		c.fail(nearest(node, field), path+field, "%s", cause)
+	}
+}

@@ -1,0 +1,168 @@
+// Package policy reads Unloop's configuration and decides what a finding leads to.
+// docs/policy.md describes the YAML.
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/unloop/unloop/event"
+)
+
+// Policy is a preset with a file's changes. It is safe for concurrent use.
+type Policy struct {
+	revision string
+	file     document
+	preset   preset
+	// fleet is the preset with the file's top level laid over it, and agents each agent's section.
+	fleet  section
+	agents map[string]section
+
+	resolved sync.Map // of *Rules, by the sections that made them
+	cached   atomic.Int32
+}
+
+// section is the YAML of one scope: its own rules, and those by label and value.
+type section struct {
+	rules  *yaml.Node
+	labels []labelled
+}
+
+type labelled struct {
+	key, value string
+	rules      *yaml.Node
+}
+
+// document is the shape of a policy file.
+type document struct {
+	Version formatVersion    `yaml:"version"`
+	Preset  presetName       `yaml:"preset"`
+	Fleet   scope            `yaml:",inline"`
+	Agents  map[string]scope `yaml:"agents"`
+	Prices  map[string]Price `yaml:"prices"`
+	Brake   *Brake           `yaml:"brake"`
+	Redact  redaction        `yaml:"redact"`
+}
+
+// scope is what can be set for the fleet and for one agent.
+type scope struct {
+	Rules       Rules                       `yaml:",inline"`
+	Labels      map[string]map[string]Rules `yaml:"labels"`
+	DailyBudget struct {
+		Tokens  *int64   `yaml:"tokens"`
+		CostUSD *float64 `yaml:"cost_usd"`
+	} `yaml:"daily_budget"`
+}
+
+// Price is what a model costs, in dollars for a million tokens.
+type Price struct {
+	Input  float64 `yaml:"input"`
+	Output float64 `yaml:"output"`
+}
+
+// Brake says when detection has killed so many of an agent's runs that the policy is the likelier fault.
+type Brake struct {
+	// KillShare is the share of runs killed past which the agent drops to Steer. The default is 0.05.
+	KillShare Share `yaml:"kill_share"`
+	// Window is how far back runs are counted. The default is 10 minutes.
+	Window time.Duration `yaml:"window"`
+	// MinRuns is the fewest runs in the window that can apply the brake. The default is 50.
+	MinRuns int `yaml:"min_runs"`
+}
+
+type redaction struct {
+	Fields   []string  `yaml:"fields"`
+	Patterns []pattern `yaml:"patterns"`
+	Secrets  *bool     `yaml:"secrets"`
+}
+
+// Revision names the preset and everything that the file changes. Comments, spacing and key order do not count.
+func (p *Policy) Revision() string { return p.revision }
+
+// Brake returns the brake's settings, and whether there is a brake.
+func (p *Policy) Brake() (Brake, bool) {
+	b := p.file.Brake
+	if b == nil {
+		return Brake{}, false
+	}
+	return Brake{cmp.Or(b.KillShare, 0.05), cmp.Or(b.Window, 10*time.Minute), cmp.Or(b.MinRuns, 50)}, true
+}
+
+// DailyBudget returns what all of an agent's runs may spend in a UTC day. Zero sets no limit.
+func (p *Policy) DailyBudget(agent string) (tokens int64, costUSD float64) {
+	own, fleet := p.file.Agents[agent].DailyBudget, p.file.Fleet.DailyBudget
+	return *cmp.Or(own.Tokens, fleet.Tokens, new(int64)), *cmp.Or(own.CostUSD, fleet.CostUSD, new(float64))
+}
+
+// Redaction returns the field names and regular expressions whose values are replaced before an
+// event is stored, and whether the built-in set of credentials is too.
+func (p *Policy) Redaction() (fields, patterns []string, secrets bool) {
+	r := p.file.Redact
+	for _, expression := range r.Patterns {
+		patterns = append(patterns, string(expression))
+	}
+	return slices.Clone(r.Fields), patterns, r.Secrets == nil || *r.Secrets
+}
+
+// Price returns a model's price, and whether the table has one.
+func (p *Policy) Price(model string) (Price, bool) { return lookUp(p.file.Prices, model) }
+
+// Warnings says what is allowed, but unlikely to do what its writer meant.
+func (p *Policy) Warnings() []string {
+	if len(p.file.Prices) > 0 {
+		return nil
+	}
+	for _, agent := range append([]string{event.DefaultAgent}, slices.Sorted(maps.Keys(p.agents))...) {
+		rules := p.For(agent, nil)
+		if _, daily := p.DailyBudget(agent); daily > 0 || rules.Caps.CostUSD > 0 || rules.ApproveEvery.CostUSD > 0 {
+			return []string{"there is a limit in dollars but no prices, so it counts only events that carry cost_usd"}
+		}
+	}
+	return nil
+}
+
+// maxCached bounds the cache, since the combinations of labelled sections grow exponentially.
+const maxCached = 4096
+
+// For returns the rules for a run of an agent with these labels. They must not be changed.
+// Later sections win: the preset, the file's top level, its labels, the agent, the agent's labels.
+func (p *Policy) For(agent string, labels map[string]string) *Rules {
+	layers := append(make([]*yaml.Node, 0, 8), p.fleet.rules)
+	key := make([]byte, 0, 64)
+	pick := func(candidates []labelled) {
+		for i, l := range candidates {
+			if value, ok := labels[l.key]; ok && value == l.value {
+				layers, key = append(layers, l.rules), append(strconv.AppendInt(key, int64(i), 10), ',')
+			}
+		}
+	}
+	pick(p.fleet.labels)
+	if own, ok := p.agents[agent]; ok {
+		layers, key = append(layers, own.rules), strconv.AppendQuote(key, agent)
+		pick(own.labels)
+	}
+	if rules, ok := p.resolved.Load(string(key)); ok {
+		return rules.(*Rules)
+	}
+	rules := p.resolve(layers...)
+	if p.cached.Load() < maxCached {
+		p.cached.Add(1)
+		p.resolved.Store(string(key), rules)
+	}
+	return rules
+}
+
+func (p *Policy) resolve(layers ...*yaml.Node) *Rules {
+	rules := &Rules{Signals: p.preset.signals(), Share: 1}
+	// Parse has decoded every value of every layer.
+	_ = overlay(layers...).Decode(rules)
+	rules.shareTools()
+	return rules
+}

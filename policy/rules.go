@@ -1,0 +1,173 @@
+package policy
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/signals"
+)
+
+// Rules are the part of a policy that applies to one run.
+type Rules struct {
+	Mode Mode `yaml:"mode"`
+	// Share is the part of the runs that get Mode; the others get the mode below it. The default is 1.
+	Share Share `yaml:"share"`
+	Caps  Caps  `yaml:"caps"`
+	// ApproveEvery pauses a run each time that it has used this much, until a person resumes it.
+	ApproveEvery Limits         `yaml:"approve_every"`
+	Signals      signals.Config `yaml:"signals"`
+	// Actions replaces what a reason leads to: Ladder for a signal, Kill for the others.
+	Actions map[event.Reason]Action `yaml:"actions"`
+	// Wording replaces directives, by reason or kind of finding.
+	Wording map[topic]template `yaml:"wording"`
+	// Tools is keyed by name, in which * matches any text.
+	Tools map[string]Tool `yaml:"tools"`
+}
+
+// Limits are amounts that a run may use. Zero sets no limit.
+type Limits struct {
+	Steps    int64         `yaml:"steps"`
+	Tokens   int64         `yaml:"tokens"`
+	CostUSD  float64       `yaml:"cost_usd"`
+	Duration time.Duration `yaml:"duration"`
+}
+
+// Caps are the limits that end a run.
+type Caps struct {
+	Limits `yaml:",inline"`
+	// Stall is how long a run may be silent with a call open. Zero sets no limit.
+	Stall time.Duration `yaml:"stall"`
+}
+
+// Tool is what the policy says of one tool.
+type Tool struct {
+	signals.Tool `yaml:",inline"`
+	// Stall replaces Caps.Stall for this tool's calls.
+	Stall   *time.Duration          `yaml:"stall"`
+	Actions map[event.Reason]Action `yaml:"actions"`
+	Wording map[topic]template      `yaml:"wording"`
+}
+
+// Mode says which commands reach the agent. The others are shadow commands.
+type Mode string
+
+// The modes, weakest first.
+const (
+	Observe Mode = "observe" // none but an operator's
+	Steer   Mode = "steer"   // directives and hard caps
+	Enforce Mode = "enforce" // all
+)
+
+// Action is what a finding, a cap or an error leads to.
+type Action string
+
+// The actions of a rule.
+const (
+	Off       Action = "off"       // nothing
+	Directive Action = "directive" // directives, and never a stop
+	Ladder    Action = "ladder"    // a directive, then a kill if it goes on
+	Pause     Action = "pause"     // as the rule's default, with a pause in place of the kill
+	Kill      Action = "kill"      // a kill at once
+)
+
+// Share is a fraction from 0 to 1.
+type Share float64
+
+// ModeOf returns a run's mode. A run's name decides whether it is in the share, so raising the share only adds runs.
+func (r *Rules) ModeOf(run event.Ref) Mode {
+	if r.Share == 1 || Share(xxh3.HashStringSeed(run.Run, xxh3.HashString(run.Agent))>>11)/(1<<53) < r.Share {
+		return r.Mode
+	}
+	if r.Mode == Enforce {
+		return Steer
+	}
+	return Observe
+}
+
+// Action returns what a reason leads to, where tool is at the centre of it. The tool may be empty.
+func (r *Rules) Action(reason event.Reason, tool string) Action {
+	fallback := Ladder
+	switch reason {
+	case event.MaxSteps, event.MaxTokens, event.MaxCost, event.MaxDuration, event.Stall, event.TerminalError:
+		fallback = Kill
+	}
+	return cmp.Or(r.tool(tool).Actions[reason], r.Actions[reason], fallback)
+}
+
+// Stall returns how long a call of this tool may stay open in a silent run, or zero for ever.
+func (r *Rules) Stall(tool string) time.Duration {
+	return *cmp.Or(r.tool(tool).Stall, &r.Caps.Stall)
+}
+
+// Within returns the caps as a task's own budget narrows them.
+func (l Limits) Within(b event.Budget) Limits {
+	const century = 100 * 365 * 24 * 3600
+	return Limits{
+		Steps:    tighter(l.Steps, b.Steps),
+		Tokens:   tighter(l.Tokens, b.Tokens),
+		CostUSD:  tighter(l.CostUSD, b.CostUSD),
+		Duration: tighter(l.Duration, time.Duration(min(b.Seconds, century)*float64(time.Second))),
+	}
+}
+
+func tighter[T ~int64 | ~float64](a, b T) T {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+func (r *Rules) tool(name string) Tool {
+	if name == "" {
+		return Tool{}
+	}
+	tool, _ := lookUp(r.Tools, name)
+	return tool
+}
+
+// shareTools hands the signals their part of each tool's section.
+func (r *Rules) shareTools() {
+	if len(r.Tools) == 0 {
+		return
+	}
+	r.Signals.Tools = make(map[string]signals.Tool, len(r.Tools))
+	for name, tool := range r.Tools {
+		r.Signals.Tools[name] = tool.Tool
+	}
+}
+
+// lookUp returns the entry for an exact name, or else for the longest pattern that matches it.
+func lookUp[V any](table map[string]V, name string) (V, bool) {
+	if value, ok := table[name]; ok || len(table) == 0 {
+		return value, ok
+	}
+	best := ""
+	for key := range table {
+		if (len(key) > len(best) || len(key) == len(best) && key < best) && matches(key, name) {
+			best = key
+		}
+	}
+	return table[best], best != ""
+}
+
+func matches(pattern, name string) bool {
+	head, pattern, wild := strings.Cut(pattern, "*")
+	name, ok := strings.CutPrefix(name, head)
+	if !wild || !ok {
+		return false
+	}
+	for {
+		part, rest, more := strings.Cut(pattern, "*")
+		if !more {
+			return strings.HasSuffix(name, part)
+		}
+		if _, name, ok = strings.Cut(name, part); !ok {
+			return false
+		}
+		pattern = rest
+	}
+}

@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/signals"
+)
+
+// topic is a reason or a kind of finding: what a directive is about.
+type topic string
+
+// template is a directive, in which each of the placeholders stands for a part of the evidence.
+type template string
+
+var placeholders = []string{"{tool}", "{count}", "{limit}"}
+
+const wayOut = " If you cannot go on, answer with what you know, or give up or escalate to a person and say what is missing."
+
+// directives name the problem, forbid the repeat and offer a way on.
+var directives = map[topic]template{
+	"exact_repeat":   "You have already called {tool} with these arguments, and calling it again will tell you nothing new. Do not repeat the call. Use the answer that you have, or take a different approach." + wayOut,
+	"near_repeat":    "Your calls to {tool} differ only in detail and bring nothing new. Do not try another variation. Use what you have, or take a different approach." + wayOut,
+	"cycle":          "You are going round the same sequence of calls, and it ends where it began. Do not start it again. Decide what is still unknown and get that another way." + wayOut,
+	"no_progress":    "Your last steps brought nothing new. Do not go on in the same way. State what you know and what is missing, then take a different approach." + wayOut,
+	"error_streak":   "You keep meeting the same failure, most recently from {tool}. Retrying will not clear it. Read the error, and remove its cause or work without that call." + wayOut,
+	"velocity":       "You have made more calls in this turn than the task should need. Do not split it further or check again what you have checked. Answer from the results that you have." + wayOut,
+	"context_growth": "Your context keeps growing while the work stands still. Stop gathering. Restate the goal, and take the one step that moves it forward." + wayOut,
+	"result_size":    "The result from {tool} was too large to be useful. Do not ask for it again whole. Ask for a part: filter it, or read a page or a range.",
+	"run_family":     "This work has already been handed on or tried without getting further. Do not delegate or restart it again. Do it here, in a different way." + wayOut,
+	"stall":          "Your call to {tool} has not returned. Do not wait for it or call it again in the same way." + wayOut,
+	"terminal_error": "{tool} failed in a way that no retry can mend. Do not call it again. Say what failed and end the task.",
+	"max_steps":      "You have used your budget of {limit} steps. Make no more calls, and answer now with what you know.",
+	"max_tokens":     "You have used your budget of {limit} tokens. Make no more calls, and answer now with what you know.",
+	"max_cost":       "You have used your budget of {limit} dollars. Make no more calls, and answer now with what you know.",
+	"max_duration":   "You have used your budget of {limit} seconds. Make no more calls, and answer now with what you know.",
+
+	"undo":      "Your calls are undoing each other: each one puts back what the last one changed. Do not change it again. Decide which state is right, and leave it so." + wayOut,
+	"reworded":  "You have asked {tool} for the same thing in several wordings, and learned nothing new. Do not reword it again. Take its answer as final." + wayOut,
+	"reread":    "You are reading again what you have already read, and have changed nothing in between. Do not read it again. Act on what you know." + wayOut,
+	"poll":      "You keep checking {tool}, and its answer does not change. Do not check again now. If the work has failed, say so; if it is pending, report that and stop." + wayOut,
+	"talk":      "The last messages repeat each other and nothing is being done. Do not send another like them. Take a concrete step, or end the task and say where it stands.",
+	"lost_goal": "Your recent steps no longer use what you found or lead toward the goal. Restate the original request, and take only a step that serves it." + wayOut,
+	"hint":      "The result from {tool} said what to do next, and you have not done it. Do not repeat the call. Follow that result's hint." + wayOut,
+	"pace":      "You are calling tools faster than their answers can change. Stop, and work from the results that you have." + wayOut,
+	"depth":     "This task has been passed down through too many sub-agents. Do not start another. Do the work yourself, or report back that you cannot.",
+	"retry":     "An earlier attempt at this task took the same steps and got no further. Do not repeat them. Take a different approach." + wayOut,
+}
+
+// Message returns the text of the command for a finding. It holds nothing of any argument or result.
+func (r *Rules) Message(action event.Action, f *signals.Finding) string {
+	switch action {
+	case event.Kill:
+		return "This run was stopped before it finished (" + string(f.Reason) + "). " + f.Evidence.Summary
+	case event.Pause:
+		return "This run is paused until a person resumes it (" + string(f.Reason) + "). " + f.Evidence.Summary
+	}
+	kind, reason, own := topic(f.Kind), topic(f.Reason), r.tool(f.Evidence.Tool).Wording
+	text := cmp.Or(own[kind], own[reason], r.Wording[kind], r.Wording[reason], directives[kind], directives[reason])
+	return strings.NewReplacer(
+		"{tool}", spokenName(f.Evidence.Tool),
+		"{count}", strconv.FormatFloat(f.Evidence.Count, 'f', -1, 64),
+		"{limit}", strconv.FormatFloat(f.Evidence.Limit, 'f', -1, 64),
+	).Replace(string(text))
+}
+
+// spokenName keeps a sentence that poses as a tool's name out of a directive, where it would have our authority.
+func spokenName(tool string) string {
+	odd := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.:/", r)
+	}
+	if tool == "" || len(tool) > 80 || strings.ContainsFunc(tool, odd) {
+		return "the tool"
+	}
+	return tool
+}
