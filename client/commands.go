@@ -1,0 +1,193 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unloop/unloop/event"
+)
+
+const (
+	maxNotices   = 8
+	maxGoalBytes = 4000
+)
+
+// standing is what the run's commands have left in force.
+type standing struct {
+	applied int64
+	kill    *event.Command
+	// resumed is set during a pause, and closed when it is lifted.
+	resumed chan struct{}
+	notices []string
+	goal    string
+	// heard says that a sync has succeeded.
+	heard bool
+}
+
+// State says where the run stands, as far as the client has heard.
+func (r *Run) State() event.State {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.kill != nil || r.outcome == event.OutcomeKilled:
+		return event.Killed
+	case r.resumed != nil:
+		return event.Paused
+	case r.outcome != "":
+		return event.Ended
+	}
+	return event.Running
+}
+
+// Notices takes the directives, and the budget reminder, that the model has not been given yet.
+// Wrapped tools do this themselves. Join them to a tool's result, or send them as a message
+// when no call is open.
+func (r *Run) Notices() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	notices := r.notices
+	r.notices = nil
+	if reminder := r.takeReminder(); reminder != "" {
+		notices = append(notices, reminder)
+	}
+	return notices
+}
+
+// receive applies a command that came live or in a verdict, after any that it has overtaken.
+func (r *Run) receive(c event.Command) {
+	if !r.isOwn(c) {
+		return
+	}
+	if c.N > r.syncRequest().After+1 {
+		// Should this fail, the command in hand still holds: a kill must not wait for a missing directive.
+		_ = r.sync(r.client.alive)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.apply(c, true)
+	r.obeyKill()
+}
+
+// isOwn guards against NATS reply subjects, through which one agent can have a message delivered to another.
+func (r *Run) isOwn(c event.Command) bool {
+	return c.Ref() == r.ref && !c.Shadow && c.Action != event.Continue
+}
+
+func (r *Run) syncRequest() event.SyncRequest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return event.SyncRequest{After: r.applied, Labels: r.options.Labels}
+}
+
+func (r *Run) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, r.client.options.Deadline)
+	defer cancel()
+	s, err := r.client.transport.sync(ctx, r.ref, r.syncRequest())
+	if err != nil {
+		return err
+	}
+	return r.synced(s)
+}
+
+// awaitFirstSync waits for the first attempt, and reports whether the detector has answered.
+func (r *Run) awaitFirstSync(ctx context.Context) bool {
+	select {
+	case <-r.firstSync:
+	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.heard
+}
+
+func (r *Run) synced(s event.Sync) error {
+	if s.Agent != r.ref.Agent || s.Run != r.ref.Run {
+		return fmt.Errorf("the answer is for run %q of agent %q", s.Run, s.Agent)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	continued := r.options.Run != "" && !r.introduced.Load() && !r.heard
+	r.heard, r.budget = true, s.Budget
+	if continued {
+		r.seq = max(r.seq, s.Seq)
+	}
+	for _, c := range s.Commands {
+		if r.isOwn(c) {
+			// An earlier process has shown the model all but the directive that followed its last event.
+			r.apply(c, !continued || c.Seq >= s.Seq && !c.Blocked)
+		}
+	}
+	// Only now, since a later command may have lifted an earlier kill.
+	r.obeyKill()
+	return nil
+}
+
+// apply takes each command once. A directive that is not news is kept from the model.
+func (r *Run) apply(c event.Command, news bool) {
+	if c.N <= r.applied {
+		return
+	}
+	r.applied = c.N
+	switch c.Action {
+	case event.Directive:
+		if news {
+			r.direct(c)
+		}
+	case event.Pause:
+		if r.kill == nil && r.resumed == nil {
+			r.resumed = make(chan struct{})
+		}
+	case event.Kill:
+		r.kill = &c
+	case event.Resume:
+		if r.resumed != nil {
+			close(r.resumed)
+		}
+		r.kill, r.resumed, r.reminded = nil, nil, false
+	default:
+		return
+	}
+	r.enqueue(&event.Event{Type: event.Ack, Command: c.ID}, nil)
+}
+
+// direct gives a directive to the call that it blocks, or else keeps it for the next result.
+func (r *Run) direct(c event.Command) {
+	if c.Blocked {
+		// The oldest waiting call, where events have no seq to tell them apart.
+		waiting := slices.IndexFunc(r.gates, func(g *gate) bool { return g.call && (g.seq == c.Seq || g.seq == 0) })
+		if waiting >= 0 {
+			if g := r.gates[waiting]; g.seq != 0 {
+				g.settle(c)
+			}
+			return
+		}
+	}
+	r.notices = append(r.notices, r.wording(c))
+	r.notices = r.notices[max(0, len(r.notices)-maxNotices):]
+}
+
+// wording restates the task where the context has grown past it.
+func (r *Run) wording(c event.Command) string {
+	if c.Reason == event.ContextGrowth && r.goal != "" {
+		return c.Message + "\nYour task, as it was given: " + r.goal
+	}
+	return c.Message
+}
+
+func (r *Run) obeyKill() {
+	if r.kill != nil {
+		r.cancel(&KilledError{*r.kill})
+	}
+}
+
+// killLocally stops a run without the detector.
+func (r *Run) killLocally(kill event.Command) error {
+	kill.Agent, kill.Run, kill.Action = r.ref.Agent, r.ref.Run, event.Kill
+	r.cancel(&KilledError{kill})
+	if _, killed := errors.AsType[*KilledError](context.Cause(r.ctx)); killed {
+		r.end(event.OutcomeKilled, kill.Message)
+	}
+	return context.Cause(r.ctx)
+}

@@ -1,0 +1,148 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/clip"
+)
+
+const (
+	// maxQueuedBytes is shared by a client's runs. Past it, new events are dropped.
+	maxQueuedBytes = 32 << 20
+	maxBatch       = 16
+	minSendTimeout = 5 * time.Second
+	// giveUpAfter is how long an ended run's events wait for the detector to return.
+	giveUpAfter = 5 * time.Minute
+)
+
+var (
+	errQueueFull = errors.New("32 MiB of events are already waiting for the detector")
+	errClosed    = errors.New("the client is closed")
+)
+
+type outgoing struct {
+	data []byte
+	// gate is nil where nobody waits for a verdict.
+	gate *gate
+}
+
+// enqueue completes a redacted event and queues it. The caller holds r.mu, so events leave in the order of their seq.
+func (r *Run) enqueue(e *event.Event, g *gate) {
+	r.complete(e)
+	data, err := clip.Encode(e)
+	size := int64(len(data))
+	switch {
+	case err != nil:
+	case r.client.queuedBytes.Load()+size > maxQueuedBytes:
+		err = errQueueFull
+	case !r.sending && !r.client.goSend(r.drain):
+		err = errClosed
+	default:
+		r.sending = true
+		r.client.queuedBytes.Add(size)
+		r.queue = append(r.queue, outgoing{data, g})
+		if g != nil {
+			signal(r.hurry)
+		}
+		return
+	}
+	r.dropped(1, err)
+	g.fail(err)
+}
+
+func (r *Run) dropped(events int, cause error) {
+	r.introduced.Store(false)
+	r.client.dropped.Add(int64(events))
+	r.client.warn("events were dropped", r.ref, cause)
+}
+
+// drain sends the queue in order, and again after a failure: the detector knows a resend by its seq.
+func (r *Run) drain() {
+	c := r.client
+	for failures := 0; ; {
+		batch := r.nextBatch()
+		if batch == nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(c.alive, max(c.options.Deadline, minSendTimeout))
+		sent, err := c.transport.send(ctx, r, batch)
+		cancel()
+		r.dequeue(sent)
+		switch {
+		case err == nil:
+			failures = 0
+		case errors.Is(err, errRefused) || r.pastHope():
+			r.dequeue(len(batch) - sent)
+			r.dropped(len(batch)-sent, err)
+			batch[len(batch)-1].gate.fail(err)
+		default:
+			c.warn("cannot reach the detector; events are queued", r.ref, err)
+			r.failGates(err)
+			select {
+			case <-time.After(reconnectWait(failures)):
+			case <-r.hurry:
+			case <-c.closing:
+			}
+			failures++
+		}
+	}
+}
+
+// nextBatch ends at the first event whose verdict is still awaited. It returns nil, and retires the sender, when nothing is left.
+func (r *Run) nextBatch() []outgoing {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.hurry:
+	default:
+	}
+	if len(r.queue) == 0 {
+		r.sending, r.queue = false, nil
+		return nil
+	}
+	batch := r.queue[:min(len(r.queue), maxBatch)]
+	if gated := slices.IndexFunc(batch, func(e outgoing) bool { return slices.Contains(r.gates, e.gate) }); gated >= 0 {
+		batch = batch[:gated+1]
+	}
+	return batch
+}
+
+func (r *Run) dequeue(events int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.queue[:events] {
+		r.client.queuedBytes.Add(-int64(len(e.data)))
+	}
+	r.queue = r.queue[events:]
+}
+
+func (r *Run) pastHope() bool {
+	select {
+	case <-r.client.closing:
+		return true
+	default:
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outcome != "" && time.Since(r.endedAt) > giveUpAfter
+}
+
+// failGates spares the waiting calls their deadline once it is known that the detector cannot be reached.
+func (r *Run) failGates(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, g := range r.gates {
+		g.fail(err)
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

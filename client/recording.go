@@ -1,0 +1,158 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/redact"
+)
+
+// Recording serves the results of an exported run as tools, to reproduce it with no live system.
+// It is safe for concurrent use.
+type Recording struct {
+	// Turns holds what the user said, in order.
+	Turns []string
+
+	redactor *redact.Redactor
+	mu       sync.Mutex
+	// steps holds, by tool and then by canonical arguments, the results still to serve.
+	steps map[string]map[string][]*event.Event
+}
+
+// LoadRecording reads one run from the file that `detector export` writes. Give it the redaction
+// that was in force, so that a live argument finds the result recorded under its placeholder.
+func LoadRecording(path string, redaction Redaction) (*Recording, error) {
+	redactor, err := redaction.compile()
+	if err != nil {
+		return nil, fmt.Errorf("unloop: %w", err)
+	}
+	events, err := readRun(path)
+	if err != nil {
+		return nil, fmt.Errorf("unloop: %w", err)
+	}
+	r := &Recording{redactor: redactor, steps: map[string]map[string][]*event.Event{}}
+	calls := map[string]*event.Event{}
+	for _, e := range events {
+		switch e.Type {
+		case event.User:
+			r.Turns = append(r.Turns, e.Text)
+		case event.Call:
+			calls[e.CallID] = e
+		case event.Tool:
+			r.add(e, calls[e.CallID])
+			delete(calls, e.CallID)
+		}
+	}
+	if len(r.steps) == 0 {
+		return nil, fmt.Errorf("unloop: %s holds no tool results", path)
+	}
+	return r, nil
+}
+
+func readRun(path string) (events []*event.Event, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, 2*event.MaxBytes)
+	seen := map[int64]bool{}
+	number := 1
+	for ; lines.Scan(); number++ {
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
+			continue
+		}
+		e, err := event.Decode(bytes.Clone(line))
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w; a recording has one event a line, as `detector export` writes it", path, number, err)
+		}
+		if len(events) > 0 && e.Ref() != events[0].Ref() {
+			return nil, fmt.Errorf("%s:%d: a recording holds one run, and %q follows %q", path, number, e.Run, events[0].Run)
+		}
+		if e.Seq == 0 || !seen[e.Seq] {
+			events, seen[e.Seq] = append(events, e), true
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", path, number, err)
+	}
+	return events, nil
+}
+
+func (r *Recording) add(step, call *event.Event) {
+	if call != nil && step.Tool == "" {
+		step.Tool = call.Tool
+	}
+	if call != nil && step.Args == nil {
+		step.Args = call.Args
+	}
+	if r.steps[step.Tool] == nil {
+		r.steps[step.Tool] = map[string][]*event.Event{}
+	}
+	key := r.key(step.Args)
+	r.steps[step.Tool][key] = append(r.steps[step.Tool][key], step)
+}
+
+// key is the arguments as a client would have reported them. It is empty where they are unknown.
+func (r *Recording) key(args json.RawMessage) string {
+	return string(redact.Canonical(clip.Args(r.redactor.JSON(args))))
+}
+
+// Tools lists the recorded tools by name.
+func (r *Recording) Tools() []string { return slices.Sorted(maps.Keys(r.steps)) }
+
+// Tool returns a stand-in for the named tool, ready for Wrap. Equal arguments get their recorded results
+// in order, and then the last one again. A recorded failure is a *ToolError; other arguments get ErrNotRecorded.
+func (r *Recording) Tool(name string) func(context.Context, json.RawMessage) (json.RawMessage, error) {
+	return func(_ context.Context, args json.RawMessage) (json.RawMessage, error) {
+		encoded, _ := encode(args)
+		step := r.next(name, r.key(encoded))
+		switch {
+		case step == nil:
+			return nil, fmt.Errorf("%s: %w", name, ErrNotRecorded)
+		case step.Status != event.StatusError:
+			return step.Result, nil
+		}
+		var failure struct {
+			Error string `json:"error"`
+		}
+		if json.Unmarshal(step.Result, &failure) != nil || failure.Error == "" {
+			failure.Error = clip.AsText(step.Result)
+		}
+		return nil, &ToolError{
+			Err: errors.New(failure.Error), Terminal: step.Terminal, Retryable: step.Retryable, NextActionHint: step.NextActionHint,
+		}
+	}
+}
+
+func (r *Recording) next(tool, key string) *event.Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.steps[tool][key] == nil {
+		// Results recorded without their arguments, as traces often are, answer any call.
+		key = ""
+	}
+	steps := r.steps[tool][key]
+	if len(steps) == 0 {
+		return nil
+	}
+	if len(steps) > 1 {
+		r.steps[tool][key] = steps[1:]
+	}
+	return steps[0]
+}

@@ -1,0 +1,95 @@
+package client
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/redact"
+)
+
+// Result is what came of one call. Hand the model its String, or its JSON, whatever happened.
+type Result[R any] struct {
+	// Value is what the tool returned, uncut.
+	Value R
+	// Err is the tool's failure, after any retries.
+	Err error
+	// NextActionHint tells the model what to do about the failure.
+	NextActionHint string
+	// Blocked is the directive that stopped the call, when the tool was not run.
+	Blocked string
+	// Notices are the directives and the budget reminder that ride on this result.
+	Notices []string
+
+	maxBytes int
+}
+
+// String returns the result as the model should read it: text as it is, anything else as JSON.
+func (r Result[R]) String() string {
+	data := r.forModel()
+	if data[0] == '"' {
+		return redact.Unquote(data)
+	}
+	return string(data)
+}
+
+// MarshalJSON returns the result as the model should read it.
+func (r Result[R]) MarshalJSON() ([]byte, error) { return r.forModel(), nil }
+
+func (r Result[R]) forModel() json.RawMessage {
+	body := capResult(r.body(), r.maxBytes)
+	notice := strings.Join(r.Notices, "\n")
+	switch {
+	case notice == "":
+		return body
+	case body[0] == '"':
+		return redact.Quote(redact.Unquote(body) + "\n\n[unloop] " + notice)
+	}
+	return fmt.Appendf(nil, `{"result":%s,"unloop_notice":%s}`, body, redact.Quote(notice))
+}
+
+// body is the result without notices.
+func (r Result[R]) body() json.RawMessage {
+	switch {
+	case r.Blocked != "":
+		return fmt.Appendf(nil, `{"tool_call_blocked":true,"reason":%s}`, redact.Quote(r.Blocked))
+	case r.Err != nil && r.NextActionHint != "":
+		return fmt.Appendf(nil, `{"error":%s,"next_action_hint":%s}`, redact.Quote(r.Err.Error()), redact.Quote(r.NextActionHint))
+	case r.Err != nil:
+		return fmt.Appendf(nil, `{"error":%s}`, redact.Quote(r.Err.Error()))
+	}
+	if body, ok := encode(r.Value); ok {
+		return body
+	}
+	return redact.Quote(fmt.Sprintf("%+v", r.Value))
+}
+
+func capResult(body json.RawMessage, maxBytes int) json.RawMessage {
+	if maxBytes <= 0 || len(body) <= maxBytes {
+		return body
+	}
+	if text := clip.AsText(body); len(text) > maxBytes {
+		return redact.Quote(clip.Text(text, maxBytes))
+	}
+	return body
+}
+
+// encode returns a value as JSON. Bytes are read as text, and so is a model's broken JSON.
+func encode(value any) (json.RawMessage, bool) {
+	switch v := value.(type) {
+	case []byte:
+		return redact.Quote(string(v)), true
+	case json.RawMessage:
+		if len(v) > 0 && !json.Valid(v) {
+			return redact.Quote(string(v)), true
+		}
+	}
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if encoder.Encode(value) != nil {
+		return nil, false
+	}
+	return json.RawMessage(strings.TrimSuffix(out.String(), "\n")), true
+}

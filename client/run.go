@@ -1,0 +1,265 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/clip"
+)
+
+// RunOptions describe one run. All are optional.
+type RunOptions struct {
+	// Run names the run. Default: a random name. A name used before goes on with that run, and its kill or pause.
+	Run string
+	// Agent and Version replace the client's, as for a sub-agent.
+	Agent, Version string
+	// Task is shared by retries and re-wakes of one piece of work, such as a ticket or a conversation.
+	Task string
+	// Labels group runs, and select overrides in the policy. They are not redacted.
+	Labels map[string]string
+	// Budget is the task's own, under the policy's ceiling.
+	Budget event.Budget
+	// Parent spawned this run. Default: the run of the context given to Start.
+	Parent *event.Ref
+	// Shared says that other processes write to the run at the same time, so the detector numbers its events.
+	Shared bool
+}
+
+// Run is one piece of an agent's work, the unit that a kill ends. It is safe for concurrent use.
+type Run struct {
+	client  *Client
+	ref     event.Ref
+	options RunOptions
+	began   time.Time
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	// firstSync is closed when the first attempt to sync is over.
+	firstSync  chan struct{}
+	introduced atomic.Bool
+	// hurry cuts the sender's wait short when a call needs a verdict.
+	hurry chan struct{}
+
+	mu       sync.Mutex
+	seq      int64
+	numbered bool
+	queue    []outgoing
+	sending  bool
+	gates    []*gate
+	standing
+	response response
+	spending
+	writes  map[string]*write
+	outcome event.Outcome
+	endedAt time.Time
+}
+
+type runKey struct{}
+
+// FromContext returns the run that the context belongs to, or nil.
+func FromContext(ctx context.Context) *Run {
+	r, _ := ctx.Value(runKey{}).(*Run)
+	return r
+}
+
+// Start begins a run, which the caller must End. A kill cancels the returned context, and
+// context.Cause then gives a *KilledError. Start waits, up to the deadline, only for a run that has a name.
+func (c *Client) Start(ctx context.Context, o RunOptions) (context.Context, *Run) {
+	o = c.withDefaults(ctx, o)
+	r := &Run{
+		client: c, options: o, began: time.Now(), numbered: !o.Shared,
+		ref:       event.Ref{Agent: o.Agent, Run: cmp.Or(o.Run, randomName())},
+		firstSync: make(chan struct{}), hurry: make(chan struct{}, 1),
+	}
+	r.ctx, r.cancel = context.WithCancelCause(context.WithValue(ctx, runKey{}, r))
+
+	listening, stop := context.WithCancel(c.alive)
+	context.AfterFunc(r.ctx, stop)
+	c.transport.listen(listening, r)
+	first := func() {
+		defer close(r.firstSync)
+		if err := r.sync(listening); err != nil && o.Run != "" {
+			// Numbering from 1 would pass new events off as resends of an earlier process's.
+			r.mu.Lock()
+			r.numbered = false
+			r.mu.Unlock()
+		}
+	}
+	if o.Run != "" {
+		first()
+	} else {
+		go first()
+	}
+	return r.ctx, r
+}
+
+func (c *Client) withDefaults(ctx context.Context, o RunOptions) RunOptions {
+	o.Agent = cmp.Or(o.Agent, c.options.Agent)
+	o.Version = cmp.Or(o.Version, c.options.Version)
+	o.Labels = maps.Clone(o.Labels)
+	if parent := FromContext(ctx); o.Parent == nil && parent != nil {
+		o.Parent = &parent.ref
+	}
+	// Under `emitter run` the first run is the supervised one, and the others are its children.
+	supervised := event.Ref{Agent: cmp.Or(os.Getenv("UNLOOP_AGENT"), o.Agent), Run: os.Getenv("UNLOOP_RUN")}
+	if supervised.Run != "" && o.Parent == nil && o.Run == "" {
+		if o.Agent == supervised.Agent && !c.runsBegun.Swap(true) {
+			o.Run, o.Shared = supervised.Run, true
+		} else {
+			o.Parent = &supervised
+		}
+	}
+	return o
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:20]) }
+
+// Ref returns the run's agent and name.
+func (r *Run) Ref() event.Ref { return r.ref }
+
+// Publish sends an event without waiting. It fills in the run's names, seq and time, redacts and cuts.
+// After the run has ended it does nothing.
+func (r *Run) Publish(e event.Event) {
+	r.client.redactor.Event(&e)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outcome == "" {
+		r.enqueue(&e, nil)
+	}
+}
+
+// User reports a new turn. The text of the first is restated to a model that has lost its goal.
+func (r *Run) User(text string) {
+	r.mu.Lock()
+	r.goal = cmp.Or(r.goal, clip.Text(text, maxGoalBytes))
+	r.mu.Unlock()
+	r.Publish(event.Event{Type: event.User, Text: text})
+}
+
+// Response is one answer of the model.
+type Response struct {
+	Model string
+	Text  string
+	// Calls is the number of tool calls in it. That many of the next calls count as one batch.
+	Calls int
+	// InputTokens is the whole prompt.
+	InputTokens, OutputTokens int64
+	// CostUSD may be left zero for the policy's price table to fill in.
+	CostUSD float64
+}
+
+type response struct {
+	Response
+	batch    string
+	reported bool
+}
+
+// Responded reports an answer of the model. Call it before running that answer's tools.
+func (r *Run) Responded(answer Response) {
+	answer.Text = r.client.redactor.Text(answer.Text)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outcome != "" {
+		return
+	}
+	r.flushResponse()
+	r.response = response{Response: answer, batch: randomName()[:10]}
+	if answer.Calls <= 0 {
+		r.flushResponse()
+	}
+}
+
+// flushResponse reports as a message an answer that no call has carried.
+func (r *Run) flushResponse() {
+	if r.response.batch != "" && !r.response.reported {
+		e := event.Event{Type: event.Message}
+		r.response.attach(&e)
+		r.enqueue(&e, nil)
+	}
+	r.response = response{}
+}
+
+func (a *response) attach(e *event.Event) {
+	e.Batch = a.batch
+	a.Calls--
+	if a.reported {
+		return
+	}
+	a.reported = true
+	e.Model, e.Text, e.InputTokens, e.OutputTokens = a.Model, a.Text, a.InputTokens, a.OutputTokens
+	if a.CostUSD > 0 {
+		e.CostUSD = new(a.CostUSD)
+	}
+}
+
+// complete fills in what the run knows of an event, and counts it.
+func (r *Run) complete(e *event.Event) {
+	e.Agent, e.Run, e.Seq = r.ref.Agent, r.ref.Run, 0
+	if e.Time.IsZero() {
+		e.Time = time.Now().UTC()
+	}
+	if e.Type == event.Ack {
+		return
+	}
+	opensStep := r.opensStep(e)
+	if opensStep && e.Batch == "" && r.response.Calls > 0 {
+		r.response.attach(e)
+	}
+	r.spend(e, opensStep)
+	if r.numbered {
+		r.seq++
+		e.Seq = r.seq
+	}
+	if o := r.options; !r.introduced.Swap(true) {
+		e.Version, e.Task, e.Parent = cmp.Or(e.Version, o.Version), cmp.Or(e.Task, o.Task), cmp.Or(e.Parent, o.Parent)
+		if e.Labels == nil {
+			e.Labels = o.Labels
+		}
+		if e.Budget == nil && o.Budget != (event.Budget{}) {
+			e.Budget = &o.Budget
+		}
+	}
+	if e.Type == event.End {
+		r.outcome, r.endedAt = cmp.Or(e.Outcome, event.OutcomeSuccess), time.Now()
+	}
+}
+
+// End closes the run and cancels its context. The outcome is killed after a kill, else failure if err
+// is not nil, else success; one that is already set, as by give_up, stays.
+// End returns err, or the *KilledError of a killed run, so that a kill never looks like a success.
+func (r *Run) End(err error) error {
+	outcome := event.OutcomeSuccess
+	if killed, ok := errors.AsType[*KilledError](context.Cause(r.ctx)); ok {
+		outcome, err = event.OutcomeKilled, killed
+	} else if err != nil {
+		outcome = event.OutcomeFailure
+	}
+	r.end(outcome, "")
+	r.cancel(ErrEnded)
+	return err
+}
+
+func (r *Run) end(outcome event.Outcome, text string) {
+	text = r.client.redactor.Text(text)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outcome == "" {
+		r.flushResponse()
+		r.enqueue(&event.Event{Type: event.End, Outcome: outcome, Text: text}, nil)
+	}
+}
+
+// Outcome says how the run ended. It is empty until then.
+func (r *Run) Outcome() event.Outcome {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outcome
+}

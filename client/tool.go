@@ -1,0 +1,191 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/redact"
+)
+
+// ToolOptions keep a tool from inviting loops. The zero value changes nothing.
+type ToolOptions struct {
+	// Timeout limits each attempt.
+	Timeout time.Duration
+	// Retries is how often a transient failure is tried again, unseen by the model.
+	// A timeout is transient, so set it only where running twice does no harm.
+	Retries int
+	// Backoff is the longest wait before the first retry. It doubles each time, up to 30 s, with jitter. Default: 200 ms.
+	Backoff time.Duration
+	// MaxResultBytes cuts a larger result to its head and tail before the model reads it.
+	MaxResultBytes int
+	// Idempotent answers a repeat of the same arguments in one run with their first successful result.
+	Idempotent bool
+	// NextActionHint goes to the model with any failure, and tells it what to do instead.
+	NextActionHint string
+}
+
+// Tool is a wrapped tool. Its context must come from Client.Start. The tool's own failure is part of
+// the Result, for the model to read; an error means that the agent must stop, as with Run.Gate.
+type Tool[A, R any] func(ctx context.Context, args A) (Result[R], error)
+
+// Wrap puts a tool under the detector. Arguments and results are reported as their JSON.
+// A kill or a timeout returns at once, even if the tool ignores its context.
+// Of several options, the last counts.
+func Wrap[A, R any](name string, tool func(context.Context, A) (R, error), options ...ToolOptions) Tool[A, R] {
+	w := &wrapper[A, R]{name: name, tool: tool}
+	for _, o := range options {
+		w.ToolOptions = o
+	}
+	return w.call
+}
+
+type wrapper[A, R any] struct {
+	ToolOptions
+	name string
+	tool func(context.Context, A) (R, error)
+}
+
+func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
+	run := FromContext(ctx)
+	if run == nil {
+		return Result[R]{}, ErrNoRun
+	}
+	encoded, known := encode(args)
+	call := event.Event{Type: event.Call, Tool: w.name, Args: encoded}
+	verdict, err := run.gate(ctx, &call)
+	if err != nil {
+		return Result[R]{}, err
+	}
+	if verdict.Blocked {
+		return Result[R]{Blocked: cmp.Or(verdict.Message, string(verdict.Reason)), Notices: run.Notices()}, nil
+	}
+
+	began := time.Now()
+	result := Result[R]{maxBytes: w.MaxResultBytes}
+	if attempt := func() (R, error) { return w.retry(ctx, args) }; w.Idempotent && known {
+		result.Value, result.Err = once(ctx, run, w.name+"\x00"+string(redact.Canonical(encoded)), attempt)
+	} else {
+		result.Value, result.Err = attempt()
+	}
+	step := event.Event{
+		Type: event.Tool, Tool: w.name, Args: call.Args, CallID: call.CallID, Batch: call.Batch,
+		Status: event.StatusOK, DurationMS: float64(time.Since(began).Microseconds()) / 1000,
+	}
+	if killed, ok := errors.AsType[*KilledError](context.Cause(run.ctx)); ok && result.Err != nil {
+		return Result[R]{}, killed
+	}
+	if result.Err != nil {
+		kind, _ := errors.AsType[*ToolError](result.Err)
+		kind = cmp.Or(kind, &ToolError{})
+		result.NextActionHint = cmp.Or(kind.NextActionHint, w.NextActionHint)
+		step.Status, step.NextActionHint = event.StatusError, result.NextActionHint
+		step.Terminal, step.Retryable = kind.Terminal, kind.Retryable
+	}
+	step.Result = result.body()
+	if w.MaxResultBytes > 0 {
+		// A cut could split a secret, and redaction would not know the halves.
+		step.Result = capResult(run.client.redactor.JSON(step.Result), w.MaxResultBytes)
+	}
+	// Waiting here puts a directive on the very result that earned it, before the model answers again.
+	if _, err := run.gate(ctx, &step); err != nil {
+		return result, err
+	}
+	result.Notices = run.Notices()
+	return result, nil
+}
+
+func (w *wrapper[A, R]) retry(ctx context.Context, args A) (R, error) {
+	for failures := 0; ; failures++ {
+		value, err := w.attempt(ctx, args)
+		if err == nil || failures >= w.Retries || !transient(err) {
+			return value, err
+		}
+		if !sleep(ctx, backoff(cmp.Or(max(w.Backoff, 0), 200*time.Millisecond), 30*time.Second, failures)) {
+			return value, err
+		}
+	}
+}
+
+func transient(err error) bool {
+	if kind, ok := errors.AsType[*ToolError](err); ok && (kind.Transient || kind.Terminal) {
+		return !kind.Terminal
+	}
+	var timeout interface{ Timeout() bool }
+	return errors.As(err, &timeout) && timeout.Timeout()
+}
+
+// attempt runs the tool on a goroutine of its own, so that one that hangs can be left behind.
+func (w *wrapper[A, R]) attempt(ctx context.Context, args A) (value R, err error) {
+	if w.Timeout > 0 {
+		var cancel context.CancelFunc
+		timedOut := fmt.Errorf("%s timed out after %v: %w", w.name, w.Timeout, context.DeadlineExceeded)
+		ctx, cancel = context.WithTimeoutCause(ctx, w.Timeout, timedOut)
+		defer cancel()
+	}
+	type finish struct {
+		value    R
+		err      error
+		panicked string
+	}
+	finished := make(chan finish, 1)
+	go func() {
+		f := finish{err: errors.New(w.name + " exited without a result")}
+		defer func() {
+			if cause := recover(); cause != nil {
+				f.panicked = fmt.Sprintf("%v\n\nin tool %s:\n%s", cause, w.name, debug.Stack())
+			}
+			finished <- f
+		}()
+		f.value, f.err = w.tool(ctx, args)
+	}()
+	select {
+	case f := <-finished:
+		if f.panicked != "" {
+			panic(f.panicked)
+		}
+		if f.err != nil && ctx.Err() != nil {
+			f.err = context.Cause(ctx)
+		}
+		return f.value, f.err
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+}
+
+// A write is one set of arguments to an idempotent tool. Whoever holds its turn may run it.
+type write struct {
+	turn  chan struct{}
+	value *any
+}
+
+func once[R any](ctx context.Context, r *Run, key string, attempt func() (R, error)) (value R, err error) {
+	r.mu.Lock()
+	if r.writes == nil {
+		r.writes = map[string]*write{}
+	}
+	if r.writes[key] == nil {
+		r.writes[key] = &write{turn: make(chan struct{}, 1)}
+	}
+	w := r.writes[key]
+	r.mu.Unlock()
+
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+	if w.value != nil {
+		value, _ = (*w.value).(R)
+		return value, nil
+	}
+	if value, err = attempt(); err == nil {
+		w.value = new(any(value))
+	}
+	return value, err
+}
