@@ -78,7 +78,7 @@ func parse(data []byte) (map[digest]Caller, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&f); errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("the file is empty (%w); add a token with: detector token NAME --role ROLE --file FILE", err)
+		return nil, fmt.Errorf("the file is empty (%w); add a token with: detector token NAME --role ROLE --tokens FILE", err)
 	} else if err != nil {
 		return nil, err
 	}

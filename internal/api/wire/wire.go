@@ -109,10 +109,10 @@ type Status struct {
 type Agent struct {
 	Agent string `json:"agent"`
 	// Mode is the policy's, held down by any brake.
-	Mode    string `json:"mode"`
-	Running int    `json:"running"`
-	Paused  int    `json:"paused"`
-	Killed  int    `json:"killed"`
+	Mode string `json:"mode"`
+	Live int64  `json:"live"`
+	// Waiting counts the runs that wait for a person.
+	Waiting int64 `json:"waiting"`
 	// Today is what the agent has spent since midnight UTC.
 	Today       model.Spend `json:"today"`
 	DailyBudget model.Spend `json:"daily_budget"`

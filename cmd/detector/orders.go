@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/api/wire"
+	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/remote"
+)
+
+// orderArgs are what every command to one run takes.
+type orderArgs struct {
+	remoteFlags
+	Target runArgs       `embed:""`
+	Ack    time.Duration `name:"wait-for-ack" placeholder:"DURATION" help:"Fail unless the agent acknowledges the command within this time."`
+}
+
+type explainedOrder struct {
+	orderArgs
+	Why string `placeholder:"TEXT" help:"The reason, for the audit trail and the agent."`
+}
+
+type (
+	killCmd      struct{ explainedOrder }
+	pauseCmd     struct{ explainedOrder }
+	resumeCmd    struct{ explainedOrder }
+	directiveCmd struct {
+		orderArgs
+		Message string `arg:"" env:"-" help:"What to tell the model."`
+	}
+)
+
+func (c *killCmd) Run(ctx context.Context) error      { return c.give(ctx, event.Kill, c.Why) }
+func (c *pauseCmd) Run(ctx context.Context) error     { return c.give(ctx, event.Pause, c.Why) }
+func (c *resumeCmd) Run(ctx context.Context) error    { return c.give(ctx, event.Resume, c.Why) }
+func (c *directiveCmd) Run(ctx context.Context) error { return c.give(ctx, event.Directive, c.Message) }
+
+func (c *orderArgs) give(ctx context.Context, action event.Action, message string) error {
+	var given event.Command
+	err := send(ctx, c.remoteFlags, http.MethodPost, remote.RunPath(c.Target.ref())+"/"+string(action), wire.Order{Message: message}, &given, func() {
+		if given.Shadow {
+			fmt.Printf("Recorded %s as command %d, but no command can reach a watch-only run.\n", given.Action, given.N)
+		} else {
+			fmt.Printf("%s %s: %s is command %d.\n", cli.Plain(given.Agent), cli.Plain(given.Run), given.Action, given.N)
+		}
+	})
+	if err != nil || c.Ack == 0 {
+		return err
+	}
+	return c.awaitAck(ctx, given)
+}
+
+func (c *orderArgs) awaitAck(ctx context.Context, given event.Command) error {
+	for deadline := time.Now().Add(c.Ack); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+		var run wire.Run
+		if err := c.Client().Get(ctx, remote.RunPath(c.Target.ref()), &run); err != nil {
+			return err
+		}
+		if run.Acked >= given.N {
+			fmt.Fprintln(os.Stderr, "The agent has acknowledged it.")
+			return nil
+		}
+	}
+	return fmt.Errorf("the agent did not acknowledge the %s within %s; the command is stored, and it will get it when it next reports", given.Action, c.Ack)
+}
+
+type wrongCmd struct {
+	remoteFlags
+	Target   runArgs `embed:""`
+	Why      string  `placeholder:"TEXT" help:"Why the kill was wrong, for the audit trail."`
+	Scenario string  `placeholder:"FILE" help:"Where to save the scenario. Default: wrong-AGENT-RUN.txt."`
+}
+
+func (c *wrongCmd) Run(ctx context.Context) error {
+	path := c.Scenario
+	if path == "" {
+		path = fmt.Sprintf("wrong-%.100s-%.100s.txt", event.Token(c.Target.Agent), event.Token(c.Target.Run))
+	}
+	// A kill can be marked only once, so the file must be known to be writable first.
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return fmt.Errorf("%w; choose another file with --scenario", err)
+	}
+	var marked wire.WrongKill
+	err = send(ctx, c.remoteFlags, http.MethodPost, remote.RunPath(c.Target.ref())+"/wrong", wire.Order{Message: c.Why}, &marked, func() {
+		fmt.Println("Marked the kill as wrong, resumed the run and cleared its task.")
+	})
+	if marked.Scenario == "" {
+		if err == nil {
+			fmt.Fprintf(os.Stderr, "No scenario was saved: %s\n", cli.Plain(marked.ScenarioError))
+		}
+		return errors.Join(err, file.Close(), os.Remove(path))
+	}
+	_, writeErr := file.WriteString(marked.Scenario)
+	if err := errors.Join(err, writeErr, file.Close()); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "Saved the run as %s. It holds arguments and results: read it before you share it.\n", path)
+	return nil
+}
