@@ -1,0 +1,121 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/unloop/unloop/event"
+)
+
+func isATIF(o outline) bool {
+	return strings.HasPrefix(strings.ToUpper(o["schema_version"]), "ATIF") || o["steps"] == "[" && o["agent"] == "{"
+}
+
+// A trajectory is a run in the Agent Trajectory Interchange Format.
+type trajectory struct {
+	SessionID, TrajectoryID word
+	Agent                   struct{ Name, Version, ModelName word }
+	Steps                   []atifStep
+	SubagentTrajectories    []trajectory
+}
+
+type atifStep struct {
+	Source, ModelName string
+	Timestamp         instant
+	Message           jsontext.Value
+	IsCopiedContext   bool
+	ToolCalls         []struct {
+		ToolCallID, FunctionName word
+		Arguments                jsontext.Value
+	}
+	Observation struct {
+		Results []struct {
+			SourceCallID word
+			Content      jsontext.Value
+		}
+	}
+	Metrics struct {
+		PromptTokens, CompletionTokens count
+		CostUSD                        *float64
+	}
+	Extra struct{ ContextManagement jsontext.Value }
+}
+
+func readATIF(f *file) (events []*event.Event) {
+	taken := map[event.Ref]int{}
+	for rec := range f.records() {
+		if t := new(trajectory); f.decode(rec, t) {
+			events = t.appendEvents(events, f, nil, taken)
+		}
+	}
+	return events
+}
+
+func (t *trajectory) appendEvents(events []*event.Event, f *file, parent *event.Ref, taken map[event.Ref]int) []*event.Event {
+	r := &run{agent: cmp.Or(string(t.Agent.Name), event.DefaultAgent), version: string(t.Agent.Version), parent: parent}
+	for i := range t.Steps {
+		r.atif(&t.Steps[i], string(t.Agent.ModelName))
+	}
+	// Sub-agents may share their parent's session.
+	r.name = string(cmp.Or(t.SessionID, t.TrajectoryID))
+	if parent != nil {
+		r.name = string(cmp.Or(t.TrajectoryID, t.SessionID))
+	}
+	if r.name == "" {
+		r.name = r.nameAfter(f.name)
+	}
+	ref := event.Ref{Agent: r.agent, Run: r.name}
+	if taken[ref]++; taken[ref] > 1 {
+		r.name = fmt.Sprintf("%s/%d", r.name, taken[ref])
+	}
+	events = append(events, r.finish(f)...)
+	for i := range t.SubagentTrajectories {
+		events = t.SubagentTrajectories[i].appendEvents(events, f, &event.Ref{Agent: r.agent, Run: r.name}, taken)
+	}
+	return events
+}
+
+func (r *run) atif(s *atifStep, model string) {
+	if s.IsCopiedContext {
+		return
+	}
+	r.now = s.Timestamp.Time
+	switch source := strings.ToLower(strings.TrimSpace(s.Source)); {
+	case source == "user":
+		r.user(textOf(s.Message), r.parent != nil)
+	case source == "agent":
+		r.respond(cmp.Or(s.ModelName, model))
+		r.atifResponse(s)
+	case s.Extra.ContextManagement.Kind() == '{':
+		r.compacted()
+	}
+}
+
+func (r *run) atifResponse(s *atifStep) {
+	r.open = nil
+	r.say(textOf(s.Message))
+	r.spend(s.Metrics.PromptTokens, s.Metrics.CompletionTokens)
+	if cost := s.Metrics.CostUSD; cost != nil && *cost >= 0 && *cost < 1e12 {
+		r.head.CostUSD = cost
+	}
+	var calls []*event.Event
+	for _, c := range s.ToolCalls {
+		calls = append(calls, r.call(c.ToolCallID, c.FunctionName, arguments(c.Arguments)))
+	}
+	results := s.Observation.Results
+	if len(calls) == 0 && len(results) > 0 && results[0].Content != nil {
+		// An agent without tool calling writes its action in its message.
+		calls = append(calls, r.call("", "action", resultOf(s.Message)))
+	}
+	for i, result := range results {
+		if result.SourceCallID != "" {
+			r.answer(result.SourceCallID, resultOf(result.Content), "")
+		} else if place := len(calls) - len(results) + i; place >= 0 {
+			// Counted from the end: a terminal's one screen answers the last keystrokes.
+			calls[place].Result = resultOf(result.Content)
+		}
+	}
+}

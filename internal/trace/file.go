@@ -1,0 +1,141 @@
+package trace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A file with this many broken records is not worth reading on.
+const maxErrors = 100
+
+var lenient = json.JoinOptions(
+	jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.MatchCaseInsensitiveNames(true))
+
+// A file is one input, with the errors met in it so far.
+type file struct {
+	name string
+	data []byte
+	errs []error
+}
+
+// A record is a JSON value and its offset in the file.
+type record struct {
+	value  jsontext.Value
+	offset int
+}
+
+// records yields the file's top-level values, which covers JSON Lines and a single document alike.
+// An array is yielded element by element, so that a file cut short loses only its last one.
+// The flag marks the first element of an array.
+func (f *file) records() iter.Seq2[record, bool] {
+	return func(yield func(record, bool) bool) {
+		for at := 0; len(f.errs) < maxErrors; {
+			rest := bytes.TrimLeft(f.data[at:], " \t\r\n")
+			if len(rest) == 0 {
+				return
+			}
+			at = len(f.data) - len(rest)
+			d := jsontext.NewDecoder(bytes.NewBuffer(rest), lenient)
+			switch err := f.document(d, at, yield); {
+			case errors.Is(err, errStopped):
+				return
+			case err != nil:
+				f.failSyntax(at, err)
+				// What has been yielded is not read again.
+				at += int(d.InputOffset())
+				at += nextRecord(f.data[at:])
+			default:
+				at += int(d.InputOffset())
+			}
+		}
+		f.errs = append(f.errs, fmt.Errorf("%s: stopped reading after %d errors", f.name, maxErrors))
+	}
+}
+
+var errStopped = errors.New("stopped")
+
+func (f *file) document(d *jsontext.Decoder, at int, yield func(record, bool) bool) error {
+	next := func(first bool) error {
+		value, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		end := at + int(d.InputOffset())
+		if !yield(record{f.data[end-len(value) : end : end], end - len(value)}, first) {
+			return errStopped
+		}
+		return nil
+	}
+	if d.PeekKind() != '[' {
+		return next(false)
+	}
+	_, err := d.ReadToken()
+	for first := true; err == nil && d.PeekKind() != ']'; first = false {
+		err = next(first)
+	}
+	if err == nil {
+		_, err = d.ReadToken()
+	}
+	return err
+}
+
+// nextRecord returns the offset of the next line that opens an object or an array, or else the end.
+func nextRecord(data []byte) int {
+	for at := 0; ; {
+		newline := bytes.IndexByte(data[at:], '\n')
+		if at += newline + 1; newline < 0 || at == len(data) {
+			return len(data)
+		}
+		if data[at] == '{' || data[at] == '[' {
+			return at
+		}
+	}
+}
+
+// decode reads a record into v, or notes why it cannot.
+func (f *file) decode(r record, v any) bool {
+	err := json.Unmarshal(r.value, v, lenient)
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		place := strings.TrimPrefix(string(wrong.JSONPointer), "/")
+		switch {
+		case place == "":
+			err = fmt.Errorf("want a JSON object, got %.40q", r.value)
+		case wrong.Err != nil:
+			err = fmt.Errorf("field %.80q: %w", place, wrong.Err)
+		default:
+			err = fmt.Errorf("field %.80q has the wrong type", place)
+		}
+		r.offset += min(int(wrong.ByteOffset), len(r.value))
+	}
+	if err != nil {
+		f.fail(r.offset, err)
+	}
+	return err == nil
+}
+
+func (f *file) failSyntax(start int, err error) {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
+		f.fail(start, errors.New("the JSON that starts here is cut short"))
+		return
+	}
+	// A broken line of JSON Lines often shows only in the line after it.
+	at := min(start+int(syntax.ByteOffset), len(f.data))
+	if at >= start+nextRecord(f.data[start:]) {
+		at = start
+	}
+	f.fail(at, fmt.Errorf("not JSON: %w", syntax.Err))
+}
+
+func (f *file) fail(offset int, err error) {
+	if len(f.errs) < maxErrors {
+		f.errs = append(f.errs, fmt.Errorf("%s:%d: %w", f.name, 1+bytes.Count(f.data[:offset], []byte("\n")), err))
+	}
+}

@@ -1,0 +1,186 @@
+package trace
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/unloop/unloop/event"
+)
+
+// A message is an element of an OpenAI Chat Completions, OpenAI Responses or Anthropic list.
+// The three do not clash, so one type reads them all.
+type message struct {
+	ID      word
+	Type    string
+	Role    string
+	Model   string
+	Content jsontext.Value
+	Usage   *usage
+
+	ToolCalls []struct {
+		ID               word
+		Function, Custom function
+	}
+	FunctionCall *function
+	ToolCallID   word
+
+	Name, CallID                     word
+	Arguments, Input, Action, Output jsontext.Value
+}
+
+type function struct {
+	Name             word
+	Arguments, Input jsontext.Value
+}
+
+type usage struct {
+	PromptTokens, CompletionTokens                                            count
+	InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens count
+}
+
+// A block is a part of an Anthropic message's content.
+type block struct {
+	Type                string
+	ID, Name, ToolUseID word
+	Input, Content      jsontext.Value
+	IsError             bool
+}
+
+func isMessageList(o outline) bool {
+	return o.has("role") || o["messages"] == "[" || o["input"] == "[" && o.has("model") ||
+		// With sorted names, a long system prompt can push the role out of sight.
+		len(o) == 1 && o.has("content")
+}
+
+// readMessageLists reads an array or lines of messages as one run, and likewise each object that
+// holds such an array, as a request body or a line of a fine-tuning file does.
+func readMessageLists(f *file) (events []*event.Event) {
+	list := new(run)
+	for rec, first := range f.records() {
+		var m struct {
+			message  `json:",inline"`
+			Messages []message
+		}
+		if !f.decode(rec, &m) {
+			continue
+		}
+		if m.Role == "" && m.Type == "" && m.Input.Kind() == '[' {
+			var request struct{ Input []message }
+			f.decode(rec, &request)
+			m.Messages = request.Input
+		}
+		if first || m.Messages != nil {
+			events, list = append(events, list.finish(f)...), new(run)
+		}
+		if m.Messages == nil {
+			list.listed(f, rec, &m.message)
+			continue
+		}
+		for _, inner := range m.Messages {
+			inner.Model = cmp.Or(inner.Model, m.Model)
+			list.listed(f, rec, &inner)
+		}
+		events, list = append(events, list.finish(f)...), new(run)
+	}
+	return append(events, list.finish(f)...)
+}
+
+func (r *run) listed(f *file, rec record, m *message) {
+	switch role := strings.ToLower(strings.TrimSpace(m.Role)); {
+	case role == "user":
+		if !r.results(m) {
+			r.user(textOf(m.Content), false)
+		}
+	case role == "assistant":
+		r.respond(m.Model)
+		r.assistant(m)
+	case role == "tool" || role == "function":
+		r.answer(m.ToolCallID, resultOf(m.Content), "")
+	case role == "system" || role == "developer":
+	case m.isCall():
+		if r.head == nil {
+			r.respond(m.Model)
+		}
+		r.callItem(m)
+	case m.isOutput():
+		r.answer(m.CallID, resultOf(m.Output), "")
+		r.head = nil
+	case m.Type == "compaction":
+		r.compacted()
+	case m.Type == "":
+		f.fail(rec.offset, errors.New(`a message needs a "role": system, developer, user, assistant or tool`))
+	}
+}
+
+// assistant adds a message's text, calls and tokens to the response being read.
+func (r *run) assistant(m *message) {
+	r.say(textOf(m.Content))
+	for _, b := range m.blocks() {
+		switch {
+		case strings.HasSuffix(b.Type, "tool_use"):
+			r.call(b.ID, b.Name, compact(b.Input))
+		case strings.HasSuffix(b.Type, "tool_result"):
+			r.answer(b.ToolUseID, resultOf(b.Content), statusOf(b.IsError))
+		}
+	}
+	for _, c := range m.ToolCalls {
+		if c.Custom.Name != "" {
+			r.call(c.ID, c.Custom.Name, compact(c.Custom.Input))
+		} else {
+			r.call(c.ID, c.Function.Name, arguments(c.Function.Arguments))
+		}
+	}
+	if m.FunctionCall != nil {
+		r.call("", m.FunctionCall.Name, arguments(m.FunctionCall.Arguments))
+	}
+	if u := m.Usage; u != nil {
+		// Anthropic counts the cached part of a prompt apart.
+		r.spend(u.PromptTokens+u.InputTokens+u.CacheReadInputTokens+u.CacheCreationInputTokens, u.CompletionTokens+u.OutputTokens)
+	}
+}
+
+// results closes the calls that a user message answers, and reports whether it is such a message.
+// Text beside the results is the harness speaking, and opens no turn.
+func (r *run) results(m *message) (found bool) {
+	for _, b := range m.blocks() {
+		if b.Type == "tool_result" {
+			found = true
+			r.answer(b.ToolUseID, resultOf(b.Content), statusOf(b.IsError))
+		}
+	}
+	return found
+}
+
+func (m *message) blocks() (blocks []block) {
+	var parts []jsontext.Value
+	if m.Content.Kind() != '[' || json.Unmarshal(m.Content, &parts, lenient) != nil {
+		return nil
+	}
+	for _, part := range parts {
+		// Kinds of block that are not ours to read may give these names other types.
+		if b := (block{}); json.Unmarshal(part, &b, lenient) == nil {
+			blocks = append(blocks, b)
+		}
+	}
+	return blocks
+}
+
+func (m *message) isCall() bool   { return strings.HasSuffix(m.Type, "_call") }
+func (m *message) isOutput() bool { return strings.HasSuffix(m.Type, "_call_output") }
+
+// callItem adds a call of the Responses API. Built-in tools have an action, and no name.
+func (r *run) callItem(m *message) {
+	args := arguments(m.Arguments)
+	if args == nil {
+		args = compact(m.Input)
+	}
+	if args == nil {
+		args = compact(m.Action)
+	}
+	e := r.call(cmp.Or(m.CallID, m.ID), cmp.Or(m.Name, word(strings.TrimSuffix(m.Type, "_call"))), args)
+	e.Result = resultOf(m.Output)
+}
