@@ -1,3 +1,5 @@
 package main
 
-type detectCommands struct{}
+type detectCommands struct {
+	Replay replayCmd `cmd:"" help:"Judge recorded runs, with no server."`
+}
