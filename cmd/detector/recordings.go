@@ -22,6 +22,14 @@ type judgingFlags struct {
 }
 
 func (f judgingFlags) regime() (*judge.Regime, error) {
+	regime, err := f.compile()
+	if err == nil {
+		warn(regime.Policy.Warnings())
+	}
+	return regime, err
+}
+
+func (f judgingFlags) compile() (*judge.Regime, error) {
 	var text []byte
 	var err error
 	if f.Policy != "" {
@@ -33,7 +41,6 @@ func (f judgingFlags) regime() (*judge.Regime, error) {
 	if err != nil {
 		return nil, err
 	}
-	warn(p.Warnings())
 	return &judge.Regime{Settings: &model.Settings{Policy: model.PolicySource{Preset: f.Preset, YAML: string(text)}}, Policy: p}, nil
 }
 

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/rs/zerolog"
+
+	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/service"
+	"github.com/unloop/unloop/internal/watch"
+	"github.com/unloop/unloop/stream"
+)
+
+type serveCmd struct {
+	Demo   bool   `group:"Detection" help:"Also run a simulated fleet, to watch loops being caught."`
+	Preset string `group:"Detection" placeholder:"NAME" help:"Preset to judge by: default, strict or research."`
+	Policy string `group:"Detection" placeholder:"FILE" help:"Policy to judge by. It replaces the fleet's if it has changed since the last start."`
+	Shadow bool   `group:"Detection" help:"Record and count every command, and deliver none."`
+
+	HTTP          string `group:"HTTP" default:"127.0.0.1:8844" help:"Where to serve the API, the console and the metrics."`
+	Tokens        string `group:"HTTP" placeholder:"FILE" help:"Bearer tokens. Needed to listen beyond loopback."`
+	RedactKey     string `group:"HTTP" placeholder:"SECRET" help:"Key of the hashes that stand in for redacted values. Give every replica the same."`
+	PublicMetrics bool   `group:"HTTP" help:"Serve /metrics without a token."`
+
+	NATS        string        `group:"NATS" name:"nats" placeholder:"URL" help:"Use this NATS, with JetStream, in place of the embedded one. Separate several with commas."`
+	NATSListen  string        `group:"NATS" name:"nats-listen" default:"127.0.0.1:4222" help:"Where the embedded NATS listens."`
+	Data        string        `group:"NATS" default:"unloop-data" help:"Where the embedded NATS keeps its files."`
+	NATSConfig  string        `group:"NATS" name:"nats-config" placeholder:"FILE" help:"Configuration of the embedded NATS, for accounts, TLS or sync_interval."`
+	Credentials cli.NATSFlags `group:"NATS" embed:""`
+
+	Partitions     int           `group:"Storage" placeholder:"16" help:"Partitions, and so the most replicas that can share the work. Fixed at the first start."`
+	StreamReplicas int           `group:"Storage" placeholder:"1" help:"NATS nodes that hold each stream. This and the next three stay as stored unless given."`
+	Retention      time.Duration `group:"Storage" placeholder:"168h" help:"How long events are kept."`
+	RunRetention   time.Duration `group:"Storage" placeholder:"720h" help:"How long commands, summaries, snapshots and standing kills are kept."`
+	MaxBytes       byteSize      `group:"Storage" placeholder:"2GiB" help:"Size of the event stream. The others take about half as much again."`
+	CacheBytes     byteSize      `group:"Storage" default:"512MiB" help:"Memory for runs' state."`
+
+	Watch    watch.Flags   `group:"Notifications and metrics" embed:""`
+	LogLevel zerolog.Level `default:"info" help:"debug, info, warn or error."`
+}
+
+// byteSize reads 512MiB, 2GB or a plain number.
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	*b = byteSize(min(n, 1<<62))
+	return err
+}
+
+func (c *serveCmd) Run(ctx context.Context) error {
+	options, err := c.options()
+	if err != nil {
+		return err
+	}
+	running, err := service.Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer running.Stop()
+	options.Log.Info().Str("http", running.HTTPURL).Str("nats", running.NATSURL).Msg("ready")
+	select {
+	case err = <-running.Failed:
+	case <-ctx.Done():
+		options.Log.Info().Msg("draining")
+	}
+	return err
+}
+
+func (c *serveCmd) options() (service.Options, error) {
+	o := service.Options{
+		NATS: c.NATS, Credentials: c.Credentials,
+		Embedded: stream.ServerConfig{Listen: c.NATSListen, Dir: c.Data, File: c.NATSConfig},
+		Streams: stream.Config{
+			Partitions: c.Partitions, Replicas: c.StreamReplicas,
+			Retention: c.Retention, RunRetention: c.RunRetention, MaxBytes: int64(c.MaxBytes),
+		},
+		CacheBytes: int64(c.CacheBytes), Watch: c.Watch,
+		HTTP: c.HTTP, Tokens: c.Tokens, RedactKey: c.RedactKey, PublicMetrics: c.PublicMetrics,
+		Log: cli.Logger(c.LogLevel),
+	}
+	if err := c.Watch.Validate(); err != nil {
+		return o, err
+	}
+	regime, err := judgingFlags{Preset: c.Preset, Policy: c.Policy}.compile()
+	if err != nil {
+		return o, err
+	}
+	for _, warning := range regime.Policy.Warnings() {
+		o.Log.Warn().Msg(warning)
+	}
+	source := regime.Settings.Policy
+	source.Shadow = c.Shadow
+	// A replica that joins a fleet with no word on the policy must not reset it.
+	if c.NATS == "" || source != (model.PolicySource{}) {
+		o.Policy = &source
+	}
+	return o, nil
+}

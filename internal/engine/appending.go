@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const (
+	// judgementTimeout sees a takeover through with room to spare.
+	judgementTimeout = 10 * time.Second
+	appendBatch      = 256
+)
+
+// callers are those who wait on this replica for an entry's judgement.
+type callers struct {
+	next    atomic.Uint64
+	waiting sync.Map
+}
+
+func (c *callers) answer(id string, r reply) {
+	if replies, ok := c.waiting.LoadAndDelete(id); ok {
+		replies.(chan reply) <- r
+	}
+}
+
+// submit appends entries and waits for their owners to judge them.
+func (e *Engine) submit(ctx context.Context, entries []store.Append) ([]reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, judgementTimeout)
+	defer cancel()
+	waits := make([]chan reply, len(entries))
+	for i := range entries {
+		id := strconv.FormatUint(e.callers.next.Add(1), 10)
+		waits[i], entries[i].Caller = make(chan reply, 1), e.id+"."+id
+		e.callers.waiting.Store(id, waits[i])
+		defer e.callers.waiting.Delete(id)
+	}
+	if err := e.store.Append(ctx, entries...); err != nil {
+		return nil, unavailable(err)
+	}
+	replies := make([]reply, len(entries))
+	for i, wait := range waits {
+		select {
+		case replies[i] = <-wait:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: stored, but not judged in time; it will be when the detector catches up", model.ErrUnavailable)
+		}
+	}
+	return replies, nil
+}
+
+// Judge stores the events in order and returns once each is judged.
+func (e *Engine) Judge(ctx context.Context, events []*event.Event) ([]model.Judgement, error) {
+	judgements := make([]model.Judgement, 0, len(events))
+	for batch := range slices.Chunk(events, appendBatch) {
+		entries := make([]store.Append, len(batch))
+		for i, ev := range batch {
+			data, err := event.Encode(ev)
+			if err != nil {
+				return nil, err
+			}
+			// Past the limit it is refused either way, and NATS might not carry it.
+			entries[i] = store.Append{Kind: store.Step, Key: store.KeyOf(ev.Ref()), Data: data[:min(len(data), event.MaxBytes+1)]}
+		}
+		replies, err := e.submit(ctx, entries)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range replies {
+			judgements = append(judgements, r.Judgement)
+		}
+	}
+	return judgements, nil
+}
+
+// Order gives an operator's command, and returns it once it is stored.
+func (e *Engine) Order(ctx context.Context, ref event.Ref, order model.Control) (*event.Command, error) {
+	order.Kind, order.ID = model.Order, nuid.Next()
+	replies, err := e.submit(ctx, []store.Append{controlEntry(store.KeyOf(ref), order)})
+	if err != nil {
+		return nil, err
+	}
+	switch r := replies[0]; {
+	case r.Unknown:
+		return nil, model.ErrUnknownRun
+	case r.Refused != "":
+		return nil, fmt.Errorf("%w: %s", model.ErrRefused, strings.TrimPrefix(r.Refused, model.ErrRefused.Error()+": "))
+	case len(r.Commands) > 0:
+		return &r.Commands[len(r.Commands)-1], nil
+	default:
+		return &r.Verdict.Command, nil
+	}
+}

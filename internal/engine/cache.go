@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/dgraph-io/ristretto/v2"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const (
+	// runOverhead is the heap that a cached run takes beside the judge's state.
+	runOverhead = 1 << 10
+	// A run leaves the cache when it has not been saved for this long.
+	liveTTL, endedTTL = 2 * time.Hour, 30 * time.Second
+	// guestBeds is how many runs that the cache refused a partition puts up.
+	guestBeds = 32
+)
+
+// run is a run in memory. A partition has at most one for each key.
+type run struct {
+	ref   event.Ref
+	state *judge.Run
+	// record is the next to be stored, but for Summary and Deadline, which are as last stored.
+	record store.Record
+	// tenure tells this partition's runs from those that an earlier tenure left in the cache.
+	tenure *tenureMark
+	// cost is what the cache was last told.
+	cost int64
+	// behind is true while the run waits in runSet.behind.
+	behind bool
+	// saved is the position of the stored record.
+	saved uint64
+}
+
+type tenureMark struct{ _ byte }
+
+func (r *run) isNew() bool { return r.record.Position == 0 }
+
+// runSet is a partition's runs in memory, beside those in the cache.
+type runSet struct {
+	tenure *tenureMark
+	// unsaved runs must be stored before the checkpoint moves. They and those being saved stay in reach,
+	// whatever the cache does.
+	unsaved, beingSaved map[store.Key]*run
+	// waiting is the run whose event waits for its relatives.
+	waiting *run
+	// guests are the runs that the cache refused, which would otherwise be rebuilt for every event.
+	guests  [guestBeds]*run
+	nextBed int
+	// behind lists, oldest first, the runs whose summary is out of date but can wait.
+	behind []store.Key
+}
+
+func newRunSet() runSet {
+	return runSet{tenure: new(tenureMark), unsaved: map[store.Key]*run{}}
+}
+
+func newCache(bytes int64) (*ristretto.Cache[string, *run], error) {
+	const typicalRun = 4 << 10
+	return ristretto.NewCache(&ristretto.Config[string, *run]{
+		NumCounters: max(1<<10, 10*bytes/typicalRun), MaxCost: bytes, BufferItems: 64, IgnoreInternalCost: true,
+	})
+}
+
+// inMemory returns a run, or nil.
+func (p *partition) inMemory(key store.Key) *run {
+	if r, ok := p.cache.Get(string(key)); ok && r.tenure == p.runs.tenure {
+		return r
+	}
+	if r := p.runs.unsaved[key]; r != nil {
+		return r
+	}
+	if r := p.runs.beingSaved[key]; r != nil {
+		return r
+	}
+	if r := p.runs.waiting; r != nil && r.record.Key == key {
+		return r
+	}
+	for _, r := range p.runs.guests {
+		if r != nil && r.record.Key == key {
+			return r
+		}
+	}
+	return nil
+}
+
+// load returns a run as of every entry judged. A miss means a rebuild; only a run with no record is new.
+func (p *partition) load(ctx context.Context, key store.Key, ref event.Ref) (r *run, err error) {
+	if r = p.inMemory(key); r != nil {
+		return r, nil
+	}
+	p.metrics.cacheMisses.Inc()
+	// The key is part of a message, which it must not keep alive.
+	key = store.Key(strings.Clone(string(key)))
+	ref = event.Ref{Agent: strings.Clone(ref.Agent), Run: strings.Clone(ref.Run)}
+	err = p.retry(ctx, func() (err error) {
+		r, err = p.rebuild(ctx, key, ref)
+		return err
+	})
+	if err == nil && !r.isNew() {
+		p.remember(r)
+		p.settle(r)
+	}
+	return r, err
+}
+
+func (p *partition) loadKey(ctx context.Context, key store.Key) (*run, error) {
+	ref, err := key.Ref()
+	if err != nil {
+		return nil, err
+	}
+	return p.load(ctx, key, ref)
+}
+
+// remember offers a run to the cache, or renews its cost and lifetime there. Call settle before
+// the run is let go.
+func (p *partition) remember(r *run) {
+	ttl := liveTTL
+	if hasEnded(r.record.Summary) {
+		ttl = endedTTL
+	}
+	r.cost = int64(r.state.Size()) + runOverhead
+	p.cache.SetWithTTL(string(r.record.Key), r, r.cost, ttl)
+}
+
+// settle waits for the cache's decision, which comes later than Set returns, and finds the refused a bed.
+// Without the wait, a late arrival could stand in the cache in place of a newer copy of its run.
+func (p *partition) settle(runs ...*run) {
+	p.cache.Wait()
+	for _, r := range runs {
+		if cached, _ := p.cache.Get(string(r.record.Key)); cached == r {
+			continue
+		}
+		p.metrics.cacheRefusals.Inc()
+		p.noisy.Warn().Msg("the cache is full, so runs will be rebuilt more often; raise --cache-bytes or add replicas")
+		p.evictGuest(r.record.Key)
+		p.runs.guests[p.runs.nextBed] = r
+		p.runs.nextBed = (p.runs.nextBed + 1) % guestBeds
+	}
+}
+
+func (p *partition) evictGuest(key store.Key) {
+	for i, r := range p.runs.guests {
+		if r != nil && r.record.Key == key {
+			p.runs.guests[i] = nil
+		}
+	}
+}
+
+// forget drops a run from memory. No save may be under way.
+func (p *partition) forget(key store.Key) {
+	p.cache.Del(string(key))
+	p.evictGuest(key)
+	delete(p.runs.unsaved, key)
+	delete(p.live.runs, key)
+}

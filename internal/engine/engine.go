@@ -1,0 +1,199 @@
+// Package engine is the live detector. It shares the partitions with the other replicas, feeds each
+// run's log to the judge, and stores what comes of it. docs/architecture.md explains the design.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/ristretto/v2"
+	"github.com/nats-io/nuid"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// Options configure an Engine.
+type Options struct {
+	Store *store.Store
+	// Policy is what the flags give. Nil keeps the stored policy.
+	Policy *model.PolicySource
+	// CacheBytes bounds the memory for runs' state. Default 512 MiB.
+	CacheBytes int64
+	Registry   prometheus.Registerer
+	Log        zerolog.Logger
+	Observer   Observer
+}
+
+// Observer is told what happens in the fleet. Its methods must be quick.
+type Observer interface {
+	// Seen is called on every replica with each new summary, or with nil for a purged run.
+	Seen(run event.Ref, summary *model.Summary)
+	// Stored is called by the one replica that stored a summary. before is nil for a new run.
+	Stored(before, after *model.Summary)
+	// Commanded is called by the one replica that stored a command.
+	Commanded(event.Command)
+}
+
+// Engine is one replica of the detector.
+type Engine struct {
+	id       string
+	store    *store.Store
+	observer Observer
+	log      zerolog.Logger
+	// noisy is for lines that a flood of events, or an outage, could repeat without end.
+	noisy   zerolog.Logger
+	metrics *metrics
+	cache   *ristretto.Cache[string, *run]
+
+	settings *settingsBook
+	members  *members
+	callers  callers
+	kills    killBook
+	// owned holds the partitions that this replica serves, and nil for the others.
+	owned []atomic.Pointer[partition]
+	// horizon is the position below which a filling event stream wants to let go of entries.
+	horizon atomic.Uint64
+
+	// caughtUp is true once the observer has seen the summaries stored before the start.
+	caughtUp atomic.Bool
+	draining atomic.Bool
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
+	stops    []func()
+}
+
+var _ model.Detector = (*Engine)(nil)
+
+// Start joins the other replicas. The engine runs until Stop.
+func Start(ctx context.Context, o Options) (*Engine, error) {
+	e := &Engine{
+		id: nuid.Next(), store: o.Store, observer: o.Observer, log: o.Log,
+		noisy:   o.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: 5 * time.Second}),
+		metrics: newMetrics(o.Registry, o.Store.Config.Partitions),
+		owned:   make([]atomic.Pointer[partition], o.Store.Strays()+1),
+	}
+	var err error
+	if e.cache, err = newCache(cmp.Or(o.CacheBytes, 512<<20)); err != nil {
+		return nil, fmt.Errorf("cache: %w", err)
+	}
+	e.settings = &settingsBook{engine: e}
+	e.members = newMembers(e)
+	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	e.cancel = cancel
+	if err = e.settings.start(ctx, o.Policy); err == nil {
+		err = errors.Join(
+			e.untilStop(store.Listen(e.store, "answer."+e.id+".*", e.callers.answer)),
+			e.untilStop(store.Listen(e.store, heartbeatTopic, e.members.hear)),
+			e.untilStop(e.store.ServeSync(func(run event.Ref, request event.SyncRequest) (*event.Sync, error) {
+				return e.Sync(running, run, request, false)
+			})),
+		)
+	}
+	if err != nil {
+		e.close()
+		return nil, err
+	}
+	for _, task := range []func(context.Context){e.members.run, e.settings.follow, e.followFleet, e.watchStorage} {
+		e.tasks.Go(func() { task(running) })
+	}
+	return e, nil
+}
+
+func (e *Engine) untilStop(stop func(), err error) error {
+	e.stops = append(e.stops, stop)
+	return err
+}
+
+// Stop hands this replica's partitions to the others and ends its work.
+func (e *Engine) Stop() {
+	e.draining.Store(true)
+	e.members.leave()
+	e.close()
+}
+
+func (e *Engine) close() {
+	for _, stop := range e.stops {
+		stop()
+	}
+	e.cancel()
+	e.tasks.Wait()
+	e.cache.Close()
+}
+
+// Ready returns nil when this replica can serve, or else why not.
+func (e *Engine) Ready() error {
+	switch {
+	case e.draining.Load():
+		return errors.New("shutting down")
+	case !e.store.Connected() || !e.members.inTouch(time.Now()):
+		return errors.New("not connected to NATS")
+	case !e.members.joined.Load():
+		return errors.New("taking up partitions")
+	case !e.caughtUp.Load():
+		return errors.New("reading the fleet's runs")
+	}
+	return nil
+}
+
+// Leader is true on one replica, but for a moment while partitions move.
+func (e *Engine) Leader() bool { return e.owned[0].Load() != nil && e.members.inTouch(time.Now()) }
+
+// viewWindow is how far back a starting replica reads the fleet's summaries.
+const viewWindow = 7 * 24 * time.Hour
+
+func (e *Engine) followFleet(ctx context.Context) {
+	for record, err := range e.store.FollowRecords(ctx, time.Now().Add(-viewWindow)) {
+		switch {
+		case err != nil:
+			e.trouble(err)
+		case record == nil:
+			e.caughtUp.Store(true)
+		case record.Summary != nil:
+			e.kills.note(record.Summary.Ref(), record.Summary)
+			e.observer.Seen(record.Summary.Ref(), record.Summary)
+		default:
+			if run, err := record.Key.Ref(); err == nil {
+				e.kills.note(run, nil)
+				e.observer.Seen(run, nil)
+			}
+		}
+	}
+}
+
+// trouble reports a failure that the engine will get over by trying again.
+func (e *Engine) trouble(err error) {
+	if !errors.Is(err, context.Canceled) {
+		e.metrics.storeErrors.Inc()
+		e.noisy.Warn().Err(err).Msg("NATS failed; trying again")
+	}
+}
+
+// retry calls try until it succeeds, meets a conflict or ctx ends.
+func (e *Engine) retry(ctx context.Context, try func() error) error {
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := try()
+		if err == nil || errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		e.trouble(err)
+		if !store.Sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", model.ErrUnavailable, err)
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// Log yields what is retained of the runs that match, with all that replay needs to judge them as
+// they were judged here.
+func (e *Engine) Log(ctx context.Context, match event.Ref) iter.Seq2[model.Entry, error] {
+	return func(yield func(model.Entry, error) bool) {
+		if err := e.export(ctx, match, yield); err != nil {
+			yield(model.Entry{}, unavailable(err))
+		}
+	}
+}
+
+// exporter turns stored entries into the lines of an exported log.
+type exporter struct {
+	*Engine
+	marks map[int][]store.Entry
+	// trimmed is true if the stream has lost its start, and with it perhaps some marks.
+	trimmed bool
+	runs    map[store.Key]*exportedRun
+}
+
+type exportedRun struct {
+	revision  uint64
+	inherited bool
+}
+
+func (e *Engine) export(ctx context.Context, match event.Ref, yield func(model.Entry, error) bool) error {
+	usage, err := e.store.Usage(ctx, "events")
+	if err != nil {
+		return err
+	}
+	x := exporter{Engine: e, trimmed: usage.First > 1, runs: map[store.Key]*exportedRun{}}
+	if x.marks, err = e.store.Marks(ctx); err != nil {
+		return err
+	}
+	for entry, err := range e.store.Scan(ctx, match) {
+		if err != nil || entry.Position > usage.Last {
+			return err
+		}
+		lines, err := x.lines(ctx, entry)
+		if err != nil {
+			return err
+		}
+		for _, line := range lines {
+			if !yield(line, nil) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// lines leaves out what the partition set aside or passed over.
+func (x *exporter) lines(ctx context.Context, entry store.Entry) (lines []model.Entry, err error) {
+	ref, misaddressed := entry.Key.Ref()
+	c, run := decodeEntry(ref, entry), x.runs[entry.Key]
+	if misaddressed != nil || c.err != nil || run == nil && (c.event == nil || c.event.Type == event.Ack) {
+		return nil, nil //nolint:nilerr // These were set aside, with their errors.
+	}
+	if run == nil {
+		run = new(exportedRun)
+		x.runs[entry.Key] = run
+	}
+	blank := model.Entry{Log: model.LogFormat, Position: entry.Position, At: entry.At, Agent: ref.Agent, Run: ref.Run}
+	if revision := x.revisionAt(entry); revision != run.revision {
+		regime, err := x.settings.regime(ctx, revision)
+		if err != nil {
+			return nil, err
+		}
+		line := blank
+		line.Settings = &model.Settings{
+			Revision: revision, Policy: regime.Settings.Policy,
+			Switches: regime.Settings.Switches, Brakes: regime.Settings.Brakes, Exhausted: regime.Settings.Exhausted,
+		}
+		lines, run.revision = append(lines, line), revision
+	}
+	if c.event != nil && !run.inherited && (c.event.Parent != nil || c.event.Task != "") {
+		line := blank
+		if line.Heritage, err = x.store.Heritage(ctx, entry.Key); line.Heritage == nil {
+			line.Heritage = []byte("{}")
+		}
+		lines, run.inherited = append(lines, line), true
+	}
+	if blank.Event = entry.Data; c.event == nil {
+		blank.Event, blank.Control = nil, &c.control
+	}
+	return append(lines, blank), err
+}
+
+func (x *exporter) revisionAt(entry store.Entry) uint64 {
+	marks := x.marks[x.store.Partition(entry.Key)]
+	before, _ := slices.BinarySearchFunc(marks, entry.Position, func(mark store.Entry, position uint64) int { return int(mark.Position) - int(position) })
+	revision := uint64(1)
+	switch {
+	case x.trimmed && len(marks) == 0:
+		revision = x.Settings().Revision
+	case x.trimmed:
+		revision = max(marks[0].Revision(), 2) - 1
+	}
+	for _, mark := range marks[:before] {
+		revision = max(revision, mark.Revision())
+	}
+	return revision
+}

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// inherits reports whether another run bears on this one.
+func inherits(relatives judge.Relatives) bool {
+	return relatives.Parent != nil || relatives.Task != "" && !relatives.Fresh
+}
+
+// findHeritage asks a run's parent, and the last attempt at its task, what they pass on. The answer
+// depends on other partitions, so it is stored before it takes effect, and a rebuild reads it back.
+//
+// It lets go of the partition meanwhile, since those partitions may have questions for this one.
+func (p *partition) findHeritage(ctx context.Context, r *run, relatives judge.Relatives, position uint64) (heritage judge.Heritage, err error) {
+	key, ref := r.record.Key, r.ref
+	if !r.isNew() {
+		// Staying in reach keeps a question about this run from making a second copy of it.
+		p.runs.waiting = r
+	}
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		p.runs.waiting = nil
+	}()
+
+	p.awaitRelatives(ctx, relatives, position)
+	err = p.retry(ctx, func() (err error) {
+		var attempt *event.Ref
+		if relatives.Task != "" {
+			attempt, err = p.store.NoteAttempt(ctx, ref, relatives.Task, position)
+		}
+		if err != nil || !inherits(relatives) {
+			return err
+		}
+		var found judge.Heritage
+		if found.Parent, err = p.legacyOf(ctx, relatives.Parent); err == nil && !relatives.Fresh {
+			found.Attempt, err = p.legacyOf(ctx, attempt)
+		}
+		if err != nil {
+			return err
+		}
+		data, err := json.Marshal(found)
+		if err == nil {
+			data, err = p.store.PutHeritage(ctx, key, data)
+		}
+		if err == nil {
+			err = json.Unmarshal(data, &heritage)
+		}
+		return err
+	})
+	return heritage, err
+}
+
+// awaitRelatives waits until the partitions that may hold a relative have judged what was stored
+// before position, as replay would have. Whoever waits at the lowest position can always go on.
+func (p *partition) awaitRelatives(ctx context.Context, relatives judge.Relatives, position uint64) {
+	if !inherits(relatives) {
+		return
+	}
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, p.patience.left(started))
+	defer cancel()
+	var waits sync.WaitGroup
+	for number := range p.store.Config.Partitions {
+		anyMayHoldOne := relatives.Task != "" && !relatives.Fresh
+		if anyMayHoldOne || number == p.store.Partition(store.KeyOf(*relatives.Parent)) {
+			// A partition that does not get there in time is taken as it stands.
+			waits.Go(func() { _, _ = p.ask(ctx, number, question{Topic: reach, Position: position}) })
+		}
+	}
+	waits.Wait()
+	p.patience.spent += time.Since(started)
+}
+
+// patience limits a partition's waiting for others: enough at one time to see a takeover through,
+// but in the long run a fifth of its time, so that one slow partition cannot hold up the rest.
+type patience struct {
+	spent time.Duration
+	asOf  time.Time
+}
+
+func (b *patience) left(now time.Time) time.Duration {
+	const atOnce, share = 5 * time.Second, 5
+	b.spent, b.asOf = max(0, b.spent-now.Sub(b.asOf)/share), now
+	return atOnce - b.spent
+}
+
+func (e *Engine) legacyOf(ctx context.Context, relative *event.Ref) (*judge.Legacy, error) {
+	if relative == nil {
+		return nil, nil
+	}
+	a, err := e.askAbout(ctx, *relative, legacy)
+	return a.Legacy, err
+}
+
+// maxKills bounds the kills remembered. A kill reaches live descendants within a sweep, so an old one is seldom missed.
+const maxKills = 1 << 17
+
+// killBook knows which runs of the whole fleet stand killed.
+type killBook struct {
+	mu  sync.RWMutex
+	ids map[event.Ref]kill
+}
+
+type kill struct{ id, by string }
+
+// note takes a nil summary for a purged run. An inherited kill is left out: descendants get it from its source.
+func (b *killBook) note(run event.Ref, s *model.Summary) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s == nil || s.State != event.Killed || s.Standing == nil || s.Stop != nil && s.Stop.Inherited {
+		delete(b.ids, run)
+		return
+	}
+	if b.ids == nil {
+		b.ids = map[event.Ref]kill{}
+	}
+	for other := range b.ids {
+		if len(b.ids) < maxKills {
+			break
+		}
+		delete(b.ids, other)
+	}
+	b.ids[run] = kill{s.Standing.ID, s.Standing.By}
+}
+
+// among returns the farthest ancestor that stands killed, and its kill.
+func (b *killBook) among(ancestors []event.Ref) (event.Ref, kill) {
+	if len(ancestors) == 0 {
+		return event.Ref{}, kill{}
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	for _, ancestor := range slices.Backward(ancestors) {
+		if k, ok := b.ids[ancestor]; ok {
+			return ancestor, k
+		}
+	}
+	return event.Ref{}, kill{}
+}

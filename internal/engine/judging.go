@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// reply is what the replica that appended an entry is told.
+type reply struct {
+	model.Judgement
+	// Unknown answers a control record for a run that has no events.
+	Unknown bool `json:"unknown,omitzero"`
+}
+
+// content is a decoded entry of a run's log: an event, a control record or an error.
+type content struct {
+	event   *event.Event
+	control model.Control
+	err     error
+}
+
+func decodeEntry(ref event.Ref, entry store.Entry) (c content) {
+	if entry.Kind == store.Step {
+		c.event, c.err = event.DecodeFor(ref, entry.Data)
+	} else if json.Unmarshal(entry.Data, &c.control) != nil || c.control.Kind == "" {
+		c.err = errNotControl
+	}
+	return c
+}
+
+// apply is the one way from a log entry to the judge, live and in a rebuild.
+func (r *run) apply(c content, at time.Time, regime *judge.Regime, inherit func(judge.Relatives) (judge.Heritage, error)) (judge.Outcome, error) {
+	switch {
+	case c.err != nil:
+		return judge.Outcome{Refused: c.err}, nil
+	case c.event == nil:
+		return r.state.Control(c.control, at, regime), nil
+	}
+	if relatives, named := r.state.Relatives(c.event); named {
+		heritage, err := inherit(relatives)
+		if err != nil {
+			return judge.Outcome{}, err
+		}
+		r.state.Inherit(heritage)
+	}
+	return r.state.Apply(c.event, at, regime), nil
+}
+
+// judgeEntry deals with an entry for the first time, unless the run's record shows that it is not.
+func (p *partition) judgeEntry(ctx context.Context, entry store.Entry) error {
+	ref, err := entry.Key.Ref()
+	if err != nil {
+		return p.setAside(ctx, entry, err)
+	}
+	r, err := p.load(ctx, entry.Key, ref)
+	if err != nil || entry.Position <= r.record.Position {
+		return err
+	}
+	c := decodeEntry(ref, entry)
+	if r.isNew() {
+		switch {
+		case c.err != nil:
+			return p.setAside(ctx, entry, c.err)
+		case c.event == nil || c.event.Type == event.Ack:
+			p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(ref)}, Unknown: true})
+			return nil
+		}
+	}
+	outcome, err := r.apply(c, entry.At, p.regime, func(relatives judge.Relatives) (judge.Heritage, error) {
+		return p.findHeritage(ctx, r, relatives, entry.Position)
+	})
+	if err == nil {
+		err = p.storeCommands(ctx, r, &outcome)
+	}
+	if err == nil && c.control.Wrong && outcome.Refused == nil {
+		err = p.retry(ctx, func() error { return p.store.ClearTask(ctx, ref.Agent, r.state.Summary().Task) })
+	}
+	if err == nil {
+		err = p.respond(ctx, entry, c, &outcome)
+	}
+	if err != nil {
+		return err
+	}
+	return p.advance(ctx, r, entry, len(outcome.Commands) > 0 || changesStanding(c))
+}
+
+func proceed(ref event.Ref) event.Verdict {
+	return event.Verdict{Command: event.Command{Agent: ref.Agent, Run: ref.Run, Action: event.Continue}}
+}
+
+// changesStanding picks the entries that the fleet should see at once.
+func changesStanding(c content) bool {
+	if c.event == nil {
+		return c.err == nil
+	}
+	return c.event.Type == event.End || c.event.Type == event.Wait || c.event.Type == event.Ack
+}
+
+func (p *partition) storeCommands(ctx context.Context, r *run, outcome *judge.Outcome) error {
+	for i, command := range outcome.Commands {
+		var earlier *model.LoggedCommand
+		attempts := 0
+		err := p.retry(ctx, func() (err error) {
+			attempts++
+			earlier, err = p.store.PutCommand(ctx, r.record.Key, &command)
+			return err
+		})
+		switch {
+		case err != nil:
+			return err
+		case earlier != nil && earlier.ID != command.ID:
+			// Another build decided otherwise, and the agent may have heard it.
+			r.state.Adopt(earlier.Command)
+			outcome.Commands[i] = earlier.Command
+			if outcome.Verdict.ID == command.ID && !earlier.Shadow {
+				earlier.Seq = outcome.Verdict.Seq
+				outcome.Verdict.Command = earlier.Command
+			}
+		case earlier == nil || attempts > 1:
+			// After a failed attempt, the copy that is there is our own.
+			p.observer.Commanded(command)
+			p.logCommand(&command)
+		}
+	}
+	return nil
+}
+
+func (p *partition) logCommand(c *event.Command) {
+	line := p.log.Info().Str("agent", c.Agent).Str("run", c.Run).Int64("seq", c.Seq).Str("reason", string(c.Reason))
+	if c.Shadow {
+		line.Bool("shadow", true)
+	}
+	if c.By != "" {
+		line.Str("by", c.By)
+	}
+	line.Str("why", c.Evidence.Summary).Msg(string(c.Action))
+}
+
+func (p *partition) respond(ctx context.Context, entry store.Entry, c content, outcome *judge.Outcome) error {
+	if c.event != nil && c.event.Reply {
+		p.store.SendVerdict(entry.Key, &outcome.Verdict)
+	}
+	unfitOrder := c.event == nil && c.err == nil
+	if outcome.Refused != nil && !unfitOrder {
+		return p.setAside(ctx, entry, outcome.Refused)
+	}
+	if c.event != nil && !outcome.Resend {
+		p.metrics.events.Inc()
+		p.metrics.latency.Observe(max(0, time.Since(entry.At).Seconds()))
+	}
+	if entry.Caller != "" {
+		judgement := model.Judgement{Verdict: outcome.Verdict, Commands: outcome.Commands}
+		if outcome.Refused != nil {
+			judgement.Refused = outcome.Refused.Error()
+		}
+		p.store.SendAnswer(entry.Caller, reply{Judgement: judgement})
+	}
+	return nil
+}

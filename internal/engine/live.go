@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// maxLive bounds a partition's index. The runs past it wait in the stream for room.
+const maxLive = 1 << 15
+
+// liveRun is what a partition must know of a run to act while the run is quiet.
+type liveRun struct {
+	agent, version string
+	ancestors      []event.Ref
+	killed         bool
+	deadline       time.Time
+	tail           store.Tail
+	// recordVersion and revision are those of its record, and of the settings that it last met.
+	recordVersion, revision uint64
+
+	// restUntil keeps a control record that is on its way from being sent again.
+	restUntil time.Time
+	// passedDown is the id of the ancestor's kill that was last sent to the run.
+	passedDown string
+}
+
+// liveIndex holds the runs that have a timer or await a snapshot. It is made from their records
+// alone, so it survives eviction and takeover.
+type liveIndex struct {
+	runs map[store.Key]*liveRun
+	// unread is the version from which stored records may be missing here, or zero.
+	unread uint64
+	// newest is the highest version met.
+	newest uint64
+	// keep and from are for the checkpoint.
+	keep, from uint64
+}
+
+func newLiveIndex(checkpoint store.Checkpoint) liveIndex {
+	from := max(checkpoint.LiveFrom, 1)
+	return liveIndex{runs: map[store.Key]*liveRun{}, unread: from, newest: from, keep: checkpoint.Keep, from: from}
+}
+
+func (x *liveIndex) note(record *store.Record) {
+	x.newest = max(x.newest, record.Version)
+	s, live := record.Summary, x.runs[record.Key]
+	switch {
+	case live != nil && live.recordVersion > record.Version:
+		return
+	case s == nil || record.Deadline.IsZero() && (record.Tail.Entries == 0 || hasEnded(s)):
+		delete(x.runs, record.Key)
+		return
+	case live == nil && len(x.runs) >= maxLive:
+		x.miss(record.Version)
+		return
+	case live == nil:
+		live = new(liveRun)
+		x.runs[record.Key] = live
+	}
+	*live = liveRun{
+		agent: s.Agent, version: s.Version, killed: s.State == event.Killed, deadline: record.Deadline, tail: record.Tail,
+		recordVersion: record.Version, revision: record.Settings[len(record.Settings)-1].Revision, passedDown: live.passedDown,
+	}
+	if s.Parent != nil {
+		live.ancestors = append([]event.Ref{*s.Parent}, s.Ancestors...)
+	}
+}
+
+func (x *liveIndex) miss(version uint64) {
+	if x.unread == 0 || version < x.unread {
+		x.unread = version
+	}
+}

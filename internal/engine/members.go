@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	heartbeatTopic = "heartbeat"
+	heartbeatEvery = 250 * time.Millisecond
+	// A replica not heard for deadAfter loses its partitions. It lets go by itself a little sooner.
+	deadAfter  = 2 * time.Second
+	touchLapse = 1500 * time.Millisecond
+	// listenFirst is how long a replica that says hello waits for the others to answer.
+	listenFirst = 60 * time.Millisecond
+)
+
+type heartbeat struct {
+	ID string `json:"id"`
+	// Clock is the sender's own, in nanoseconds since its start.
+	Clock int64 `json:"clock"`
+	Holds []int `json:"holds,omitempty"`
+	// Hello asks the others to speak up at once.
+	Hello   bool `json:"hello,omitzero"`
+	Leaving bool `json:"leaving,omitzero"`
+
+	heard time.Time
+}
+
+// members keeps this replica's share of the partitions. Every replica works the shares out alike
+// from who is alive, and takes a partition only when nobody else says that it holds it.
+type members struct {
+	engine  *Engine
+	started time.Time
+	// echo is the Clock of the newest heartbeat of our own that NATS has brought back.
+	echo   atomic.Int64
+	joined atomic.Bool
+	wake   chan struct{}
+	left   chan struct{}
+
+	mu      sync.Mutex
+	peers   map[string]heartbeat
+	greeted bool
+
+	// held is touched by run alone.
+	held map[int]*tenure
+}
+
+// tenure is one spell of holding a partition.
+type tenure struct {
+	release, abandon context.CancelFunc
+	done             atomic.Bool
+}
+
+func newMembers(e *Engine) *members {
+	return &members{
+		engine: e, started: time.Now(), wake: make(chan struct{}, 1), left: make(chan struct{}),
+		peers: map[string]heartbeat{}, held: map[int]*tenure{},
+	}
+}
+
+// inTouch is false after a cut or a freeze, when others may have taken our partitions.
+func (m *members) inTouch(now time.Time) bool {
+	echo := m.echo.Load()
+	return echo != 0 && now.Sub(m.started)-time.Duration(echo) < touchLapse
+}
+
+func (m *members) hear(_ string, h heartbeat) {
+	if h.ID == m.engine.id {
+		if !m.inTouch(time.Now()) {
+			defer m.nudge()
+		}
+		m.echo.Store(h.Clock)
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before, known := m.peers[h.ID]
+	h.heard = time.Now()
+	m.peers[h.ID] = h
+	m.greeted = m.greeted || h.Hello
+	if !known || h.Hello || h.Leaving != before.Leaving || !slices.Equal(h.Holds, before.Holds) {
+		m.nudge()
+	}
+}
+
+func (m *members) nudge() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+// leave returns once every partition has been let go.
+func (m *members) leave() {
+	m.nudge()
+	<-m.left
+}
+
+func (m *members) run(ctx context.Context) {
+	defer close(m.left)
+	ticker := time.NewTicker(heartbeatEvery)
+	defer ticker.Stop()
+	var last heartbeat
+	var listeningSince time.Time
+	for due := true; ; {
+		now := time.Now()
+		leaving, inTouch := m.engine.draining.Load(), m.inTouch(now)
+		maps.DeleteFunc(m.held, func(_ int, t *tenure) bool { return t.done.Load() })
+		switch {
+		case !inTouch:
+			listeningSince = time.Time{}
+			for _, t := range m.held {
+				t.abandon()
+			}
+		case listeningSince.IsZero():
+			listeningSince = now
+			time.AfterFunc(listenFirst, m.nudge)
+		case now.Sub(listeningSince) >= listenFirst:
+			m.rebalance(ctx, now, leaving)
+		}
+		h := heartbeat{ID: m.engine.id, Clock: int64(now.Sub(m.started)) + 1, Holds: slices.Sorted(maps.Keys(m.held)), Hello: !inTouch, Leaving: leaving}
+		if m.wasGreeted() && inTouch || due || h.Leaving != last.Leaving || !slices.Equal(h.Holds, last.Holds) {
+			m.engine.store.Broadcast(heartbeatTopic, h)
+			last = h
+		}
+		if leaving && len(m.held) == 0 {
+			if inTouch {
+				_ = m.engine.store.Flush() // Without it the others wait for deadAfter, and no more.
+			}
+			return
+		}
+		select {
+		case <-ticker.C:
+			due = true
+		case <-m.wake:
+			due = false
+		}
+	}
+}
+
+func (m *members) wasGreeted() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	greeted := m.greeted
+	m.greeted = false
+	return greeted
+}
+
+func (m *members) rebalance(ctx context.Context, now time.Time, leaving bool) {
+	var alive []string
+	if !leaving {
+		alive = append(alive, m.engine.id)
+	}
+	taken := map[int]bool{}
+	m.mu.Lock()
+	maps.DeleteFunc(m.peers, func(_ string, h heartbeat) bool { return now.Sub(h.heard) > deadAfter })
+	for id, h := range m.peers {
+		if !h.Leaving {
+			alive = append(alive, id)
+		}
+		for _, number := range h.Holds {
+			taken[number] = true
+		}
+	}
+	m.mu.Unlock()
+
+	owners := assign(m.engine.store.Config.Partitions, alive)
+	serving := true
+	// The strays go with partition 0.
+	for number, owner := range append(owners, owners[0]) {
+		mine, t := owner == m.engine.id, m.held[number]
+		switch {
+		case mine && t == nil && !taken[number]:
+			m.take(ctx, number)
+		case !mine && t != nil:
+			t.release()
+		}
+		serving = serving && (!mine || m.engine.owned[number].Load() != nil)
+	}
+	if serving {
+		m.joined.Store(true)
+	}
+}
+
+func (m *members) take(ctx context.Context, number int) {
+	t := new(tenure)
+	var working, reading context.Context
+	working, t.abandon = context.WithCancel(ctx)
+	reading, t.release = context.WithCancel(working)
+	m.held[number] = t
+	go func() {
+		defer m.nudge()
+		defer t.done.Store(true)
+		defer t.abandon()
+		m.engine.serve(working, reading, number)
+	}()
+}
+
+// assign gives each partition an owner. Shares differ by one at most, and few partitions move when
+// a replica comes or goes, since each goes to the replica with room that hashes highest for it.
+func assign(partitions int, replicas []string) []string {
+	owners := make([]string, partitions)
+	if len(replicas) == 0 {
+		return owners
+	}
+	share, extra := partitions/len(replicas), partitions%len(replicas)
+	load := map[string]int{}
+	for number := range owners {
+		var best uint64
+		for _, id := range replicas {
+			hasRoom := load[id] < share || load[id] == share && extra > 0
+			if score := xxh3.HashStringSeed(id, uint64(number)); hasRoom && score >= best {
+				owners[number], best = id, score
+			}
+		}
+		if load[owners[number]]++; load[owners[number]] > share {
+			extra--
+		}
+	}
+	return owners
+}

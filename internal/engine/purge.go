@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const purgeTimeout = 30 * time.Second
+
+// Purge erases everything stored of a run. An event that comes later starts a new run.
+func (e *Engine) Purge(ctx context.Context, ref event.Ref) error {
+	key := store.KeyOf(ref)
+	limited, cancel := context.WithTimeout(ctx, purgeTimeout)
+	defer cancel()
+	// Events that still wait would bring the run back.
+	usage, err := e.store.Usage(limited, "events")
+	var a answer
+	for _, topic := range []string{reach, purge} {
+		if err == nil {
+			a, err = e.ask(limited, e.store.Partition(key), question{Topic: topic, Key: key, Position: usage.Last + 1})
+		}
+	}
+	var erased int
+	if err == nil {
+		erased, err = e.store.EraseLog(ctx, key, a.Position)
+	}
+	if err == nil && erased+a.Erased == 0 {
+		return model.ErrUnknownRun
+	}
+	return unavailable(err)
+}
+
+// purge erases a run's state, and answers with the position up to which its log can go too.
+func (p *partition) purge(ctx context.Context, key store.Key) (a answer, err error) {
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget(key)
+	record, err := p.store.Record(ctx, key)
+	if err == nil {
+		a.Erased, err = p.store.EraseState(ctx, key)
+	}
+	if record.Summary == nil && record.Version != 0 {
+		a.Erased-- // That record only told of an earlier purge.
+	}
+	if err == nil && record.Version != 0 {
+		// A record with no summary tells the other replicas to forget the run.
+		err = p.store.PutRecords(ctx, []*store.Record{{Key: key}})
+	}
+	a.Position = max(p.judged.Load(), record.Position)
+	return a, err
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const (
+	// A snapshot is taken when a rebuild would read this many entries, or meet this many settings.
+	maxTail          = 1000
+	maxSettingsSpans = 8
+)
+
+// errHistoryGone occurs when the snapshot or the entries that a rebuild needs are no longer there.
+var errHistoryGone = errors.New("the run's history is gone")
+
+// rebuild makes a run from its record, snapshot and log. It sends nothing and counts nothing:
+// whatever those entries caused was stored before the record or the checkpoint was.
+func (p *partition) rebuild(ctx context.Context, key store.Key, ref event.Ref) (*run, error) {
+	stored, err := p.store.Record(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{ref: ref, state: judge.New(ref), record: stored, saved: stored.Position, tenure: p.runs.tenure}
+	if stored.Summary == nil {
+		r.record.Position = 0
+		return r, nil
+	}
+	p.metrics.rebuilds.Inc()
+	if err = p.restoreSnapshot(ctx, r); err == nil {
+		err = p.replayTail(ctx, r, stored)
+	}
+	if errors.Is(err, errHistoryGone) {
+		// The counts and a standing kill live on in the summary; the memory of steps starts afresh.
+		p.log.Debug().Err(err).Str("agent", ref.Agent).Str("run", ref.Run).Msg("restored a run from its summary")
+		r.state, r.record = judge.Restore(*stored.Summary), stored
+		r.record.Tail = store.Tail{}
+		if err = p.replayTail(ctx, r, stored); err == nil {
+			err = p.snapshot(ctx, r)
+		}
+	}
+	if err == nil && r.record.Position > r.saved {
+		p.saveSoon(r)
+	}
+	return r, err
+}
+
+func (p *partition) restoreSnapshot(ctx context.Context, r *run) error {
+	if !r.record.Snapshot {
+		return nil
+	}
+	position, state, err := p.store.Snapshot(ctx, r.record.Key)
+	if err != nil {
+		return err
+	}
+	if err := r.state.UnmarshalBinary(state); err != nil {
+		return fmt.Errorf("%w: %w", errHistoryGone, err)
+	}
+	if position >= r.record.Position {
+		// The last owner may have stopped between the snapshot and the record.
+		r.record.Position, r.record.Tail = position, store.Tail{}
+	}
+	if position == r.saved {
+		r.state.Reconcile(*r.record.Summary)
+	}
+	return nil
+}
+
+// replayTail applies the entries from the record's tail, or else from its position, to the last one judged.
+func (p *partition) replayTail(ctx context.Context, r *run, stored store.Record) error {
+	tail, from := r.record.Tail, r.record.Position+1
+	if tail.From != 0 {
+		from = tail.From
+	}
+	r.record.Tail = store.Tail{}
+	before := max(p.judged.Load(), stored.Position) + 1
+	err := p.store.History(ctx, r.record.Key, from, before, tail.Entries, func(entry store.Entry) error {
+		if r.record.Tail.Entries == 0 && tail.From != 0 && entry.Position != tail.From {
+			return errHistoryGone
+		}
+		regime, err := p.settings.regime(ctx, revisionAt(stored.Settings, entry.Position))
+		if err != nil {
+			return err
+		}
+		_, err = r.apply(decodeEntry(r.ref, entry), entry.At, regime, func(relatives judge.Relatives) (judge.Heritage, error) {
+			return p.storedHeritage(ctx, r, relatives)
+		})
+		r.cover(entry)
+		if entry.Position == stored.Position {
+			r.state.Reconcile(*stored.Summary)
+		}
+		return err
+	})
+	if err == nil && tail.From != 0 && r.record.Tail.Entries == 0 {
+		return errHistoryGone
+	}
+	return err
+}
+
+func (p *partition) storedHeritage(ctx context.Context, r *run, relatives judge.Relatives) (heritage judge.Heritage, err error) {
+	if !inherits(relatives) {
+		return heritage, nil
+	}
+	data, err := p.store.Heritage(ctx, r.record.Key)
+	if data != nil {
+		err = json.Unmarshal(data, &heritage)
+	}
+	return heritage, err
+}
+
+func revisionAt(spans []store.SettingsFrom, position uint64) uint64 {
+	for _, span := range slices.Backward(spans) {
+		if span.Position <= position {
+			return span.Revision
+		}
+	}
+	return spans[0].Revision
+}
+
+// cover notes that the run's state now includes an entry.
+func (r *run) cover(entry store.Entry) {
+	if r.record.Tail.Entries++; r.record.Tail.From == 0 {
+		r.record.Tail.From, r.record.Tail.Since = entry.Position, entry.At
+	}
+	r.record.Position = entry.Position
+}
+
+// snapshot stores the run's state, so that a rebuild no longer needs the entries so far.
+func (p *partition) snapshot(ctx context.Context, r *run) error {
+	state, err := r.state.AppendBinary(nil)
+	if err != nil {
+		return err
+	}
+	if err := p.store.PutSnapshot(ctx, r.record.Key, r.record.Position, state); err != nil {
+		return err
+	}
+	r.record.Snapshot, r.record.Tail = true, store.Tail{}
+	r.record.Settings = r.record.Settings[len(r.record.Settings)-1:]
+	p.saveSoon(r)
+	return nil
+}

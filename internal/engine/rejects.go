@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+var (
+	errStray      = fmt.Errorf("%w: the subject must end in steps.<agent>.<run>, with one token for each name", event.ErrMisaddressed)
+	errNotControl = fmt.Errorf("%w: only the detector writes control records", event.ErrMisaddressed)
+)
+
+// causes are the values of the cause label. The last is for what the judge refuses.
+var causes = []struct {
+	name string
+	err  error
+}{
+	{"malformed", event.ErrMalformed},
+	{"oversized", event.ErrOversized},
+	{"invalid", event.ErrInvalid},
+	{"misaddressed", event.ErrMisaddressed},
+	{"stale", nil},
+}
+
+// keptBytes is how much of a rejected event is kept: enough to see what went wrong.
+const keptBytes = 16 << 10
+
+func rejection(owner event.Ref, source string, body []byte, at time.Time, err error) model.Rejection {
+	r := model.Rejection{
+		Agent: owner.Agent, Run: owner.Run, Error: err.Error(), Source: fmt.Sprintf("%.800s", source),
+		Body: strings.ToValidUTF8(string(body[:min(len(body), keptBytes)]), "\uFFFD"), Time: at.UTC().Format(time.RFC3339),
+	}
+	for _, cause := range causes {
+		if r.Cause = cause.name; errors.Is(err, cause.err) {
+			break
+		}
+	}
+	return r
+}
+
+func (p *partition) setAside(ctx context.Context, entry store.Entry, cause error) error {
+	owner, _ := entry.Key.Ref() // A key that names no run leaves the owner unknown.
+	r := rejection(owner, p.store.Config.Prefix+".steps."+string(entry.Key), entry.Data, entry.At, cause)
+	p.keepRejection(ctx, r, entry.Position)
+	p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(owner), Refused: r.Error}})
+	return ctx.Err()
+}
+
+// Reject counts, logs and keeps an event that could not be decoded.
+func (e *Engine) Reject(ctx context.Context, owner event.Ref, source string, body []byte, cause error) {
+	e.keepRejection(ctx, rejection(owner, source, body, time.Now(), cause), 0)
+}
+
+// keepRejection tries once: a bad event is not worth holding a partition up for.
+func (e *Engine) keepRejection(ctx context.Context, r model.Rejection, position uint64) {
+	first, err := e.store.SetAside(ctx, r, position)
+	if err != nil {
+		e.trouble(err)
+	} else if !first {
+		return
+	}
+	e.metrics.rejected.WithLabelValues(r.Cause).Inc()
+	e.noisy.Warn().Str("source", r.Source).Str("cause", r.Cause).Str("error", r.Error).Msg("set an event aside")
+}
+
+// Rejections returns the latest events set aside, newest first.
+func (e *Engine) Rejections(ctx context.Context, limit int) ([]model.Rejection, error) {
+	rejections, err := e.store.Rejections(ctx, limit)
+	return rejections, unavailable(err)
+}

@@ -1,0 +1,236 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const (
+	// saveGap lets urgent summaries gather, so that a run that is over in a moment is written once.
+	saveGap   = 25 * time.Millisecond
+	saveEvery = 250 * time.Millisecond
+	// catchUpQuota is how many summaries that can wait a partition stores each saveEvery. Under load
+	// they grow older, in place of costing a write for each event.
+	catchUpQuota = 12
+	// maxUnsaved holds up the reader until the summaries are stored.
+	maxUnsaved = 1024
+	maxBehind  = 1 << 16
+)
+
+// thoroughness says how much a save stores.
+type thoroughness int
+
+const (
+	urgentOnly thoroughness = iota
+	routine
+	everything
+	handover
+)
+
+// advance notes a judged entry in the run's record, and decides how soon that must be stored.
+// It is urgent when a rebuild or the next owner could go wrong without it.
+func (p *partition) advance(ctx context.Context, r *run, entry store.Entry, urgent bool) error {
+	record, revision := &r.record, p.regime.Settings.Revision
+	urgent = urgent || record.Tail.From == 0 || record.Summary == nil || record.Summary.Outcome != "" || record.Summary.Waiting
+	r.cover(entry)
+	if last := len(record.Settings) - 1; last < 0 || record.Settings[last].Revision != revision {
+		record.Settings = append(slices.Clip(record.Settings), store.SettingsFrom{Position: entry.Position, Revision: revision})
+		urgent = true
+	}
+	if deadline := r.state.Deadline(); !deadline.IsZero() && (record.Deadline.IsZero() || deadline.Before(record.Deadline)) {
+		urgent = true
+	}
+	switch {
+	case record.Tail.Entries >= maxTail || len(record.Settings) > maxSettingsSpans:
+		return p.retry(ctx, func() error { return p.snapshot(ctx, r) })
+	case urgent:
+		p.saveSoon(r)
+	case !r.behind && len(p.runs.behind) < maxBehind:
+		r.behind = true
+		p.runs.behind = append(p.runs.behind, record.Key)
+	}
+	if r.cost != 0 && int64(r.state.Size()) > r.cost+r.cost/4 {
+		p.remember(r)
+		p.settle(r)
+	}
+	return nil
+}
+
+func (p *partition) saveSoon(r *run) {
+	p.runs.unsaved[r.record.Key] = r
+	select {
+	case p.urgent <- struct{}{}:
+	default:
+	}
+}
+
+// keep saves until ctx ends or another replica turns out to own the partition.
+func (p *partition) keep(ctx context.Context) error {
+	ticker := time.NewTicker(saveEvery)
+	defer ticker.Stop()
+	for {
+		how := routine
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		case <-p.urgent:
+			how = urgentOnly
+			store.Sleep(ctx, saveGap)
+		}
+		if err := p.save(ctx, how); err != nil {
+			return err
+		}
+	}
+}
+
+// save stores summaries and then, as every urgent one is in, may move the checkpoint.
+func (p *partition) save(ctx context.Context, how thoroughness) error {
+	p.saving.Lock()
+	defer p.saving.Unlock()
+
+	p.mu.Lock()
+	if p.broken {
+		p.mu.Unlock()
+		return errors.New("an entry or a save was left half done")
+	}
+	runs, records := p.gather(how)
+	checkpoint := store.Checkpoint{
+		Position: p.judged.Load(), Revision: p.regime.Settings.Revision,
+		Keep: p.live.keep, LiveFrom: p.live.from, Version: p.checkpoint.Version,
+	}
+	p.mu.Unlock()
+
+	if len(runs) > 0 {
+		if err := p.putRecords(ctx, runs, records); err != nil {
+			return err
+		}
+	}
+	if checkpoint == p.checkpoint || how != routine && how != handover {
+		return nil
+	}
+	err := p.store.PutCheckpoint(ctx, p.number, &checkpoint)
+	if err == nil {
+		p.checkpoint = checkpoint
+	} else if how == routine {
+		err = p.recoverCheckpoint(ctx, checkpoint, err)
+	}
+	return err
+}
+
+// recoverCheckpoint finds out whether a write that got no answer arrived.
+func (p *partition) recoverCheckpoint(ctx context.Context, sent store.Checkpoint, failure error) error {
+	if errors.Is(failure, store.ErrConflict) {
+		return failure
+	}
+	p.trouble(failure)
+	stored, err := p.store.Checkpoint(ctx, p.number)
+	if sent.Version = stored.Version; err == nil && stored == sent {
+		p.checkpoint = stored
+	}
+	return nil
+}
+
+func (p *partition) gather(how thoroughness) ([]*run, []*store.Record) {
+	quota := map[thoroughness]int{routine: catchUpQuota, everything: maxBehind, handover: maxUnsaved / 8}[how]
+	quota = min(quota, len(p.runs.behind))
+	for _, key := range p.runs.behind[:quota] {
+		// An evicted run's summary catches up when the run is rebuilt, at its next event or timer.
+		if r := p.inMemory(key); r != nil {
+			if r.behind = false; r.record.Position > r.saved {
+				p.runs.unsaved[key] = r
+			}
+		}
+	}
+	p.runs.behind = p.runs.behind[quota:]
+	if len(p.runs.unsaved) == 0 {
+		return nil, nil
+	}
+	p.runs.beingSaved, p.runs.unsaved = p.runs.unsaved, map[store.Key]*run{}
+	runs := slices.Collect(maps.Values(p.runs.beingSaved))
+	records := make([]*store.Record, len(runs))
+	for i, r := range runs {
+		// The deadline counts as stored from here, so that an earlier one is urgent again.
+		r.record.Deadline = r.state.Deadline()
+		record, summary := r.record, r.state.Summary()
+		record.Summary = &summary
+		records[i] = &record
+	}
+	return runs, records
+}
+
+func (p *partition) putRecords(ctx context.Context, runs []*run, records []*store.Record) error {
+	err := p.store.PutRecords(ctx, records)
+	if err != nil && !errors.Is(err, store.ErrConflict) {
+		p.trouble(err)
+		for i, r := range runs {
+			if err = p.retry(ctx, func() error { return p.finishWrite(ctx, records[i], r.record.Version) }); err != nil {
+				break
+			}
+		}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, r := range runs {
+		if record := records[i]; record.Version != r.record.Version {
+			p.observer.Stored(r.record.Summary, record.Summary)
+			r.record.Summary, r.record.Version, r.saved = record.Summary, record.Version, record.Position
+			p.live.note(record)
+			p.remember(r)
+		}
+	}
+	if err != nil {
+		p.broken = true
+		return err
+	}
+	p.settle(runs...)
+	p.runs.beingSaved = nil
+	return nil
+}
+
+// finishWrite stores a record whose first write got no answer, and so may have arrived.
+func (p *partition) finishWrite(ctx context.Context, record *store.Record, replaces uint64) error {
+	if record.Version != replaces {
+		return nil
+	}
+	stored, err := p.store.Record(ctx, record.Key)
+	switch {
+	case err != nil:
+		return err
+	case stored.Version == replaces:
+		return p.store.PutRecords(ctx, []*store.Record{record})
+	case stored.Position != record.Position:
+		return store.ErrConflict
+	}
+	record.Version = stored.Version
+	return nil
+}
+
+// Flush stores the summaries that are about to be stored anyway, so that a reader of the metrics
+// sees the runs that it has just sent.
+func (e *Engine) Flush(ctx context.Context) {
+	var flushes sync.WaitGroup
+	for i := range e.owned {
+		if p := e.owned[i].Load(); p != nil {
+			flushes.Go(func() { _ = p.save(p.working, urgentOnly) }) // The keeper meets the same failure.
+		}
+	}
+	done := make(chan struct{})
+	go func() { flushes.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
+func hasEnded(s *model.Summary) bool {
+	return s != nil && s.Outcome != "" && s.Outcome != model.OutcomeSilent
+}

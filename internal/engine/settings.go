@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+// regimesKept bounds the compiled revisions in memory.
+const regimesKept = 64
+
+// settingsBook knows the newest settings, and compiles any revision on demand.
+type settingsBook struct {
+	engine  *Engine
+	current atomic.Pointer[judge.Regime]
+
+	mu       sync.Mutex
+	compiled map[uint64]*judge.Regime
+}
+
+// start applies the flags' policy if it is not the one that flags gave last time. So a restart
+// does not undo `detector policy apply`, and an edited file is taken up.
+func (b *settingsBook) start(ctx context.Context, flags *model.PolicySource) error {
+	settings, err := b.engine.ChangeSettings(ctx, "detector serve", "policy from the detector's flags", func(s *model.Settings) error {
+		if flags != nil && (s.Startup == nil || *s.Startup != *flags) {
+			s.Policy, s.Startup = *flags, flags
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	given := model.PolicySource{}
+	if flags != nil {
+		given = *flags
+	}
+	if settings.Policy != given {
+		b.engine.log.Warn().Str("preset", settings.Policy.Preset).Bool("shadow", settings.Policy.Shadow).
+			Msg("the fleet's stored policy is in force, not this replica's flags; see `detector policy show`")
+	}
+	return nil
+}
+
+func (b *settingsBook) follow(ctx context.Context) {
+	for settings, err := range b.engine.store.FollowSettings(ctx, b.engine.Settings().Revision) {
+		if err == nil {
+			err = b.engine.retry(ctx, func() error { return b.adopt(ctx, settings) })
+		}
+		if err != nil {
+			b.engine.trouble(err)
+		}
+	}
+}
+
+// adopt makes a revision the current one, unless a newer is.
+func (b *settingsBook) adopt(ctx context.Context, settings *model.Settings) error {
+	regime, readable, err := b.compile(ctx, settings)
+	if err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if current := b.current.Load(); current != nil && current.Settings.Revision >= settings.Revision {
+		return nil
+	}
+	b.current.Store(regime)
+	b.engine.metrics.revision.Set(float64(settings.Revision))
+	if b.engine.metrics.policyOK.Set(0); readable {
+		b.engine.metrics.policyOK.Set(1)
+	}
+	b.engine.log.Info().Uint64("revision", settings.Revision).Str("policy", regime.Policy.Revision()).
+		Str("by", settings.By).Str("change", settings.Change).Msg("settings in force")
+	return nil
+}
+
+// regime returns a revision, compiled.
+func (b *settingsBook) regime(ctx context.Context, revision uint64) (*judge.Regime, error) {
+	b.mu.Lock()
+	regime := b.compiled[revision]
+	b.mu.Unlock()
+	if regime != nil {
+		return regime, nil
+	}
+	settings, err := b.engine.store.Settings(ctx, revision)
+	if err != nil {
+		return nil, err
+	} else if settings == nil {
+		return nil, fmt.Errorf("the settings have no revision %d", revision)
+	}
+	regime, _, err = b.compile(ctx, settings)
+	return regime, err
+}
+
+// compile falls back on the policy before where this build cannot read a policy, as after a downgrade.
+func (b *settingsBook) compile(ctx context.Context, settings *model.Settings) (regime *judge.Regime, readable bool, err error) {
+	regime, err = judge.Compile(settings)
+	if readable = err == nil; !readable && settings.Revision > 1 {
+		b.engine.log.Error().Err(err).Uint64("revision", settings.Revision).Msg("cannot read the stored policy; keeping to the one before")
+		var before *judge.Regime
+		if before, err = b.regime(ctx, settings.Revision-1); err == nil {
+			patched := *settings
+			patched.Policy = before.Settings.Policy
+			regime, err = judge.Compile(&patched)
+		}
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.compiled == nil || len(b.compiled) >= regimesKept {
+		b.compiled = map[uint64]*judge.Regime{}
+	}
+	b.compiled[settings.Revision] = regime
+	return regime, readable, nil
+}
+
+// Settings returns the newest revision that this replica has seen.
+func (e *Engine) Settings() *model.Settings { return e.settings.current.Load().Settings }
+
+// SettingsAt returns an earlier revision.
+func (e *Engine) SettingsAt(ctx context.Context, revision uint64) (*model.Settings, error) {
+	settings, err := e.store.Settings(ctx, revision)
+	if err == nil && settings == nil {
+		return nil, fmt.Errorf("%w: the settings have no revision %d", model.ErrRefused, revision)
+	}
+	return settings, unavailable(err)
+}
+
+// ChangeSettings stores what edit makes of the newest settings, and marks the place in each
+// partition from which they apply.
+func (e *Engine) ChangeSettings(ctx context.Context, by, change string, edit func(*model.Settings) error) (*model.Settings, error) {
+	for {
+		settings, changed, err := e.editSettings(ctx, edit)
+		if err != nil {
+			return nil, err
+		}
+		if changed {
+			settings.Revision++
+			settings.At, settings.By, settings.Change = time.Now().UTC(), by, change
+			if err = e.store.PutSettings(ctx, settings); errors.Is(err, store.ErrConflict) && store.Sleep(ctx, 20*time.Millisecond) {
+				continue
+			}
+		}
+		if err == nil {
+			err = e.settings.adopt(ctx, settings)
+		}
+		// The first revision applies from the start.
+		if err == nil && changed && settings.Revision > 1 {
+			e.markPartitions(ctx, settings.Revision)
+		}
+		return settings, unavailable(err)
+	}
+}
+
+func (e *Engine) editSettings(ctx context.Context, edit func(*model.Settings) error) (settings *model.Settings, changed bool, err error) {
+	if settings, err = e.store.NewestSettings(ctx); err != nil {
+		return nil, false, unavailable(err)
+	}
+	if settings == nil {
+		settings = new(model.Settings)
+	}
+	policy := settings.Policy
+	before, _ := json.Marshal(settings) // It came from JSON.
+	if err := edit(settings); err != nil {
+		return nil, false, err
+	}
+	if settings.Policy != policy {
+		if _, err := judge.Compile(settings); err != nil {
+			return nil, false, fmt.Errorf("%w: %w", model.ErrRefused, err)
+		}
+	}
+	after, err := json.Marshal(settings)
+	return settings, settings.Revision == 0 || !bytes.Equal(before, after), err
+}
+
+func (e *Engine) markPartitions(ctx context.Context, revision uint64) {
+	var marks errgroup.Group
+	for number := range e.store.Config.Partitions {
+		marks.Go(func() error { return e.store.MarkSettings(ctx, number, revision) })
+	}
+	// Owners mark their own partitions if they see that this has failed.
+	if err := marks.Wait(); err != nil {
+		e.trouble(err)
+	}
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/unloop/unloop/internal/store"
+)
+
+// As the event stream fills, the live runs that need its oldest third get snapshots, and later
+// that third is removed. Entries not yet judged never are: a stream full of them refuses new ones.
+const (
+	prepareAt = 0.6
+	trimAt    = 0.8
+	warnAt    = 0.95
+)
+
+func (e *Engine) watchStorage(ctx context.Context) {
+	for round, ok := 0, true; ok; round, ok = round+1, store.Sleep(ctx, time.Second) {
+		kinds := []string{"events"}
+		if round%15 == 0 {
+			kinds = append(kinds, "commands", "runs", "state", "rejects")
+		}
+		for _, kind := range kinds {
+			usage, err := e.store.Usage(ctx, kind)
+			if err == nil {
+				e.metrics.usage.WithLabelValues(kind).Set(usage.Ratio)
+			}
+			if err == nil && kind == "events" {
+				err = e.makeRoom(ctx, usage)
+			}
+			if err != nil {
+				e.trouble(err)
+			} else if usage.Ratio > warnAt && kind != "events" && kind != "rejects" {
+				e.noisy.Warn().Str("stream", e.store.Config.Name(kind)).Msg("a stream is full and drops its oldest entries; raise --max-bytes")
+			}
+		}
+	}
+}
+
+func (e *Engine) makeRoom(ctx context.Context, usage store.Usage) error {
+	if usage.Ratio < prepareAt {
+		e.horizon.Store(0)
+		return nil
+	}
+	before := usage.First + (usage.Last-usage.First)/3 + 1
+	e.horizon.Store(before)
+	if usage.Ratio < trimAt || !e.Leader() {
+		return nil
+	}
+	for number := range e.owned {
+		checkpoint, err := e.store.Checkpoint(ctx, number)
+		if err != nil {
+			return err
+		}
+		if before = min(before, checkpoint.Position+1); number != e.store.Strays() {
+			before = min(before, checkpoint.Keep)
+		}
+	}
+	if before <= usage.First {
+		if usage.Ratio > warnAt {
+			e.noisy.Error().Msg("the event stream is full of events that are still needed, and refuses new ones; raise --max-bytes or add replicas")
+		}
+		return nil
+	}
+	if err := e.store.Trim(ctx, before); err != nil {
+		return err
+	}
+	e.metrics.trimmed.Add(float64(before - usage.First))
+	e.noisy.Warn().Uint64("events", before-usage.First).Msg("the event stream is filling, so its oldest judged events were removed early; raise --max-bytes to keep them")
+	return nil
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+const (
+	sweepEvery = 250 * time.Millisecond
+	// resendAfter is how long a control record may take to come round before it is sent again.
+	resendAfter = 5 * time.Second
+	// snapshotAge is the age of its oldest entry at which a live run gets a snapshot.
+	snapshotAge = 30 * time.Minute
+	// A sweep does no more than this, so that a storm of timers does not starve the events.
+	controlsPerSweep, snapshotsPerSweep = 512, 64
+)
+
+// sweepUntil acts for quiet runs. It decides nothing itself: it appends control records, which are
+// judged in their turn, after every event stored before them. So a backlog kills nobody.
+func (p *partition) sweepUntil(ctx context.Context) {
+	if p.number == p.store.Strays() {
+		return
+	}
+	lag := p.metrics.lag.WithLabelValues(strconv.Itoa(p.number))
+	var marked time.Time
+	for ok := true; ok; ok = store.Sleep(ctx, sweepEvery) {
+		lag.Set(float64(p.pending.Load()))
+		p.readLiveRuns(ctx)
+		controls, aged := p.sweep(time.Now())
+		if err := p.store.Append(ctx, controls...); err != nil {
+			p.trouble(err)
+			p.unsend(controls)
+		}
+		for _, key := range aged {
+			p.snapshotAged(ctx, key)
+		}
+		// Whoever changed the settings marks every partition, unless it fails first.
+		if newest := p.Settings(); p.revision() < newest.Revision && time.Since(newest.At) > time.Second && time.Since(marked) > resendAfter {
+			marked = time.Now()
+			if err := p.store.MarkSettings(ctx, p.number, newest.Revision); err != nil {
+				p.trouble(err)
+			}
+		}
+	}
+}
+
+func (p *partition) revision() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.regime.Settings.Revision
+}
+
+// readLiveRuns fills the index from the stored records, after a takeover or when there is room again.
+func (p *partition) readLiveRuns(ctx context.Context) {
+	p.mu.Lock()
+	from, hasRoom := p.live.unread, len(p.live.runs) < maxLive*3/4
+	if hasRoom {
+		p.live.unread = 0
+	}
+	p.mu.Unlock()
+	if from == 0 {
+		return
+	}
+	if !hasRoom {
+		p.noisy.Warn().Int("partition", p.number).Msg("more live runs than a partition keeps timers for; the newest ones' timers will be late")
+		return
+	}
+	for record, err := range p.store.ScanRecords(ctx, p.number, from) {
+		p.mu.Lock()
+		if err != nil {
+			p.trouble(err)
+			p.live.miss(from)
+		} else {
+			p.live.note(record)
+		}
+		p.mu.Unlock()
+	}
+}
+
+func (p *partition) sweep(now time.Time) (controls []store.Append, aged []store.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Behind a backlog, the time is that of the entries being read.
+	clock := now
+	if p.pending.Load() > 0 {
+		clock = p.storedTime
+	}
+	tooOld, horizon := now.Add(-min(snapshotAge, p.store.Config.Retention/4)), p.horizon.Load()
+	keep, from := p.judged.Load()+1, p.live.newest
+	for key, live := range p.live.runs {
+		from = min(from, live.recordVersion)
+		if live.tail.Entries > 0 {
+			keep = min(keep, live.tail.From)
+			if len(aged) < snapshotsPerSweep && (live.tail.From < horizon || live.tail.Since.Before(tooOld)) {
+				aged = append(aged, key)
+			}
+		}
+		if len(controls) == controlsPerSweep || now.Before(live.restUntil) {
+			continue
+		}
+		if control, due := p.controlFor(live, clock); due {
+			live.restUntil = now.Add(resendAfter)
+			controls = append(controls, controlEntry(key, control))
+		}
+	}
+	for _, runs := range []map[store.Key]*run{p.runs.unsaved, p.runs.beingSaved} {
+		for _, r := range runs {
+			if r.record.Tail.From != 0 {
+				keep = min(keep, r.record.Tail.From)
+			}
+		}
+	}
+	if p.live.unread == 0 {
+		p.live.keep, p.live.from = keep, from
+	}
+	return controls, aged
+}
+
+func (p *partition) controlFor(live *liveRun, clock time.Time) (model.Control, bool) {
+	if !live.killed {
+		if ancestor, k := p.kills.among(live.ancestors); k.id != "" && k.id != live.passedDown {
+			live.passedDown = k.id
+			return model.Control{Kind: model.AncestorKilled, ID: k.id, By: k.by, Ancestor: &ancestor}, true
+		}
+	}
+	settings := p.regime.Settings
+	timerDue := !live.deadline.IsZero() && !clock.Before(live.deadline)
+	newlyCovered := !live.killed && live.revision < settings.Revision &&
+		(slices.ContainsFunc(settings.Switches, func(s model.Switch) bool { return s.Covers(live.agent, live.version) }) ||
+			slices.ContainsFunc(settings.Exhausted, func(x model.Exhaustion) bool { return x.Agent == live.agent }))
+	return model.Control{Kind: model.Tick}, timerDue || newlyCovered
+}
+
+func controlEntry(key store.Key, control model.Control) store.Append {
+	data, _ := json.Marshal(control) // It holds only text.
+	return store.Append{Kind: store.Control, Key: key, Data: data}
+}
+
+// unsend has kills passed down again that may not have been stored.
+func (p *partition) unsend(controls []store.Append) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, control := range controls {
+		if live := p.live.runs[control.Key]; live != nil {
+			live.passedDown = ""
+		}
+	}
+}
+
+// snapshotAged lets a live run's state outlast its entries.
+func (p *partition) snapshotAged(ctx context.Context, key store.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r, err := p.loadKey(ctx, key)
+	switch {
+	case err != nil:
+	case r.isNew():
+		delete(p.live.runs, key)
+	case r.record.Tail.Entries == 0:
+		p.saveSoon(r)
+	default:
+		err = p.snapshot(ctx, r)
+	}
+	if err != nil {
+		p.trouble(err)
+	}
+}

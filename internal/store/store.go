@@ -1,0 +1,186 @@
+// Package store reads and writes what the detector keeps in JetStream, and carries its messages.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/stream"
+)
+
+// ErrConflict occurs when another replica has written first.
+var ErrConflict = errors.New("another replica wrote first")
+
+// requestTimeout bounds one round trip, so that a request lost with a NATS node is soon tried again.
+const requestTimeout = 2 * time.Second
+
+// Store is the detector's hold on NATS.
+type Store struct {
+	Config stream.Config
+
+	conn                                   *nats.Conn
+	js                                     jetstream.JetStream
+	events, commands, runs, state, rejects jetstream.Stream
+	settings, partitions                   jetstream.KeyValue
+}
+
+// Open makes the streams where they are missing.
+func Open(ctx context.Context, conn *nats.Conn, config stream.Config) (*Store, error) {
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(2*requestTimeout),
+		jetstream.WithPublishAsyncTimeout(2*requestTimeout), jetstream.WithPublishAsyncMaxPending(1<<16))
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{conn: conn, js: js}
+	if s.Config, err = stream.Create(ctx, js, config); err != nil {
+		return nil, err
+	}
+	streams := map[string]*jetstream.Stream{"events": &s.events, "commands": &s.commands, "runs": &s.runs, "state": &s.state, "rejects": &s.rejects}
+	for kind, handle := range streams {
+		if *handle, err = js.Stream(ctx, s.Config.Name(kind)); err != nil {
+			return nil, fmt.Errorf("open stream %s: %w", s.Config.Name(kind), err)
+		}
+	}
+	for kind, handle := range map[string]*jetstream.KeyValue{"settings": &s.settings, "partitions": &s.partitions} {
+		if *handle, err = js.KeyValue(ctx, s.Config.Name(kind)); err != nil {
+			return nil, fmt.Errorf("open bucket %s: %w", s.Config.Name(kind), err)
+		}
+	}
+	return s, nil
+}
+
+// Connected reports whether NATS is in reach.
+func (s *Store) Connected() bool { return s.conn.IsConnected() }
+
+// Key names a run as subjects do: the agent's token, a dot and the run's token.
+type Key string
+
+// nobody is the key of what belongs to no run. "=" spells no valid name.
+const nobody Key = "=.="
+
+// KeyOf returns a run's key.
+func KeyOf(run event.Ref) Key { return Key(event.Token(run.Agent) + "." + event.Token(run.Run)) }
+
+// Ref returns the run that the key names.
+func (k Key) Ref() (event.Ref, error) {
+	agentToken, runToken, _ := strings.Cut(string(k), ".")
+	agent, err := event.ParseToken(agentToken)
+	if err != nil {
+		return event.Ref{}, fmt.Errorf("%w: agent %w", event.ErrMisaddressed, err)
+	}
+	run, err := event.ParseToken(runToken)
+	if err != nil {
+		return event.Ref{}, fmt.Errorf("%w: run %w", event.ErrMisaddressed, err)
+	}
+	return event.Ref{Agent: agent, Run: run}, nil
+}
+
+// pattern is the key with a wildcard for each empty name.
+func pattern(match event.Ref) string {
+	token := func(name string) string {
+		if name == "" {
+			return "*"
+		}
+		return event.Token(name)
+	}
+	return token(match.Agent) + "." + token(match.Run)
+}
+
+// Partition returns the partition that the server's subject transform gives a run.
+func (s *Store) Partition(key Key) int {
+	hash := fnv.New32a()
+	hash.Write([]byte(strings.Replace(string(key), ".", "", 1)))
+	return int(hash.Sum32() % uint32(s.Config.Partitions))
+}
+
+func (s *Store) subject(tokens ...string) string {
+	return s.Config.Prefix + "." + strings.Join(tokens, ".")
+}
+
+// inPartition is a run's key behind its partition.
+func (s *Store) inPartition(key Key) string {
+	return strconv.Itoa(s.Partition(key)) + "." + string(key)
+}
+
+var jsonOptions = jsontext.AllowInvalidUTF8(true)
+
+// encode is for the store's own types, all of which have a JSON form.
+func encode(value any) []byte {
+	data, err := json.Marshal(value, jsonOptions)
+	if err != nil {
+		panic(fmt.Sprintf("encode %T: %v", value, err))
+	}
+	return data
+}
+
+func decode(data []byte, value any) error {
+	return json.Unmarshal(data, value, jsonOptions)
+}
+
+// latest returns the newest message on a subject, or nil.
+func latest(ctx context.Context, from jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := from.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s: %w", subject, err)
+	}
+	return msg, nil
+}
+
+// publish stores a message and returns its sequence.
+func (s *Store) publish(ctx context.Context, subject string, data []byte, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ack, err := s.js.Publish(ctx, subject, data, options...)
+	return ack, writeError(subject, err)
+}
+
+// A cluster gives this code while another write to the subject is still being replicated.
+const codeWriteInFlight jetstream.ErrorCode = 10164
+
+func writeError(subject string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok &&
+		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == codeWriteInFlight) {
+		err = ErrConflict
+	}
+	return fmt.Errorf("write %s: %w", subject, err)
+}
+
+// confirm waits for an asynchronous write and returns its sequence.
+func confirm(ctx context.Context, write jetstream.PubAckFuture) (uint64, error) {
+	select {
+	case ack := <-write.Ok():
+		return ack.Sequence, nil
+	case err := <-write.Err():
+		return 0, writeError(write.Msg().Subject, err)
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

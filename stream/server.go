@@ -1,0 +1,138 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+)
+
+// ServerConfig describes an embedded NATS server.
+type ServerConfig struct {
+	// Listen is host:port. Port 0 takes a free one. A host beyond loopback needs credentials.
+	Listen string
+	// Dir is where JetStream keeps its files.
+	Dir string
+	// File is an optional nats-server configuration, for accounts, permissions, TLS or sync_interval.
+	File string
+	// User and Password, or Token, are asked of every client, unless File names users of its own.
+	User, Password, Token string
+	// Log receives the server's warnings and errors.
+	Log zerolog.Logger
+}
+
+// Server is a running embedded NATS server.
+type Server struct {
+	nats *server.Server
+	lock *flock.Flock
+}
+
+// StartServer returns once the server accepts clients.
+func StartServer(c ServerConfig) (*Server, error) {
+	options, err := c.options()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("data folder: %w", err)
+	}
+	s := &Server{lock: flock.New(filepath.Join(c.Dir, "lock"))}
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another detector is using %s; join it with --nats, or give another --data", c.Dir)
+	}
+	if s.nats, err = server.NewServer(options); err != nil {
+		return nil, errors.Join(fmt.Errorf("embedded NATS: %w", err), s.lock.Unlock())
+	}
+	log := serverLog{c.Log.With().Str("from", "nats").Logger(), make(chan error, 1)}
+	s.nats.SetLogger(log, false, false)
+	s.nats.Start()
+	for !s.nats.ReadyForConnections(50 * time.Millisecond) {
+		select {
+		case err := <-log.fatal:
+			s.Stop()
+			return nil, fmt.Errorf("embedded NATS: %w; try another --nats-listen or --data", err)
+		default:
+		}
+	}
+	return s, nil
+}
+
+func (c ServerConfig) options() (*server.Options, error) {
+	address, err := net.ResolveTCPAddr("tcp", c.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("NATS listen address: %w", err)
+	}
+	options := &server.Options{}
+	if c.File != "" {
+		if options, err = server.ProcessConfigFile(c.File); err != nil {
+			return nil, fmt.Errorf("NATS configuration: %w", err)
+		}
+	}
+	hasUsers := len(options.Users)+len(options.Nkeys)+len(options.TrustedOperators) > 0 || options.Username+options.Authorization != ""
+	if !hasUsers {
+		options.Username, options.Password, options.Authorization = c.User, c.Password, c.Token
+	}
+	guarded := (hasUsers || c.User != "" && c.Password != "" || c.Token != "") && options.NoAuthUser == ""
+	if !address.IP.IsLoopback() && !guarded {
+		return nil, fmt.Errorf("refusing to serve NATS on %s to anyone who connects; give --nats-user and --nats-password, --nats-token, or users in --nats-config", c.Listen)
+	}
+	options.Host, options.Port = "", address.Port
+	if address.IP != nil {
+		options.Host = address.IP.String()
+	}
+	if address.Port == 0 {
+		options.Port = server.RANDOM_PORT
+	}
+	options.JetStream, options.StoreDir, options.NoSigs = true, c.Dir, true
+	if options.JetStreamMaxStore <= 0 {
+		// The streams have limits of their own, which need not all be free on the disk today.
+		options.JetStreamMaxStore, options.JetStreamMaxMemory = 1<<50, 1<<30
+	}
+	return options, nil
+}
+
+// URL is where clients connect.
+func (s *Server) URL() string { return s.nats.ClientURL() }
+
+// InProcess is an option that connects a client of this process without a socket.
+func (s *Server) InProcess() nats.Option { return nats.InProcessServer(s.nats) }
+
+// Stop returns once the server's files are closed.
+func (s *Server) Stop() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+	_ = s.lock.Unlock() // The lock ends with the process in any case.
+}
+
+type serverLog struct {
+	log   zerolog.Logger
+	fatal chan error
+}
+
+func (l serverLog) Tracef(string, ...any)           {}
+func (l serverLog) Debugf(string, ...any)           {}
+func (l serverLog) Noticef(format string, v ...any) { l.write(l.log.Debug(), format, v) }
+func (l serverLog) Warnf(format string, v ...any)   { l.write(l.log.Warn(), format, v) }
+func (l serverLog) Errorf(format string, v ...any)  { l.write(l.log.Error(), format, v) }
+
+func (l serverLog) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, v...):
+	default:
+		l.Errorf(format, v...)
+	}
+}
+
+// The text goes in a field, which is quoted, because it may hold a client's subject.
+func (serverLog) write(line *zerolog.Event, format string, v []any) {
+	line.Str("text", fmt.Sprintf(format, v...)).Msg("embedded NATS")
+}
