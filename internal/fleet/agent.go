@@ -121,10 +121,7 @@ func (a *agent) count(s *model.Summary, sign int64) {
 
 func (a *agent) spend(s *model.Summary, sign int64) {
 	spent := a.spent[dayOf(s.Updated)]
-	addSpend(&spent, model.Spend{
-		Tokens:  sign * min(s.Today.Tokens, maxRunTokens),
-		CostUSD: float64(sign) * min(s.Today.CostUSD, maxRunCostUSD),
-	})
+	addSpend(&spent, times(sign, s.Today))
 	a.spent[dayOf(s.Updated)] = spent
 }
 

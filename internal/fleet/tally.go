@@ -52,6 +52,16 @@ func Killed(s *model.Summary) bool {
 	return s.Stop != nil && s.Stop.Action == event.Kill && !s.Stop.Shadow && !s.Stop.Inherited
 }
 
+// Cost is what a run adds to the totals of tokens and dollars.
+func Cost(s *model.Summary) model.Spend {
+	tokens := min(s.Counts.InputTokens, maxRunTokens) + min(s.Counts.OutputTokens, maxRunTokens)
+	return times(1, model.Spend{Tokens: tokens, CostUSD: s.Counts.CostUSD})
+}
+
+func times(sign int64, s model.Spend) model.Spend {
+	return model.Spend{Tokens: sign * min(s.Tokens, maxRunTokens), CostUSD: float64(sign) * min(s.CostUSD, maxRunCostUSD)}
+}
+
 func (t *Tally) count(s *model.Summary, sign int64) {
 	t.Runs += sign
 	if Finished(s) {
@@ -62,10 +72,7 @@ func (t *Tally) count(s *model.Summary, sign int64) {
 	if NeedsPerson(s) != "" {
 		t.Waiting += sign
 	}
-	spent := model.Spend{
-		Tokens:  sign * (min(s.Counts.InputTokens, maxRunTokens) + min(s.Counts.OutputTokens, maxRunTokens)),
-		CostUSD: float64(sign) * min(s.Counts.CostUSD, maxRunCostUSD),
-	}
+	spent := times(sign, Cost(s))
 	addSpend(&t.Spent, spent)
 	bucket, _ := slices.BinarySearch(StepBounds[:], s.Counts.Steps)
 	if s.Loop != nil {

@@ -43,7 +43,7 @@ func Comparable(s *model.Summary) bool {
 		return s.Stop == nil || s.Stop.Reason != event.Operator && !s.Stop.Inherited
 	}
 	inherited := s.Stop != nil && s.Stop.Inherited && s.Loop.Reason == event.RunFamily
-	return !inherited && (s.Loop.Policy == "" || s.Loop.Policy == s.Policy)
+	return !inherited && !s.Loop.Daily && (s.Loop.Policy == "" || s.Loop.Policy == s.Policy)
 }
 
 func (t *Trial) count(s *model.Summary, sign int64) {

@@ -58,6 +58,9 @@ func Finished(s *model.Summary) bool {
 	return s.State == event.Killed || s.State != event.Paused && (s.State == event.Ended || s.Outcome != "")
 }
 
+// OutcomeUnknown is the outcome of a run whose end event named none.
+const OutcomeUnknown event.Outcome = "unknown"
+
 // Outcome is how a run finished, or empty while it is live.
 func Outcome(s *model.Summary) event.Outcome {
 	switch {
@@ -66,7 +69,7 @@ func Outcome(s *model.Summary) event.Outcome {
 	case s.State == event.Killed:
 		return event.OutcomeKilled
 	case s.Outcome == "":
-		return "unknown"
+		return OutcomeUnknown
 	}
 	return s.Outcome
 }

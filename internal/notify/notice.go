@@ -68,7 +68,7 @@ type Waiter struct {
 	Need     string
 	Occasion int64
 	Since    time.Time
-	// Held keeps the run back for now, because an incident already speaks for it.
+	// Held keeps the run back for now, because a firing notice already speaks for it.
 	Held bool
 }
 
