@@ -44,11 +44,7 @@ func (c *directiveCmd) Run(ctx context.Context) error { return c.give(ctx, event
 func (c *orderArgs) give(ctx context.Context, action event.Action, message string) error {
 	var given event.Command
 	err := send(ctx, c.remoteFlags, http.MethodPost, remote.RunPath(c.Target.ref())+"/"+string(action), wire.Order{Message: message}, &given, func() {
-		if given.Shadow {
-			fmt.Printf("Recorded %s as command %d, but no command can reach a watch-only run.\n", given.Action, given.N)
-		} else {
-			fmt.Printf("%s %s: %s is command %d.\n", cli.Plain(given.Agent), cli.Plain(given.Run), given.Action, given.N)
-		}
+		fmt.Printf("%s %s: %s is command %d.\n", cli.Plain(given.Agent), cli.Plain(given.Run), given.Action, given.N)
 	})
 	if err != nil || c.Ack == 0 {
 		return err
@@ -74,15 +70,15 @@ type wrongCmd struct {
 	remoteFlags
 	Target   runArgs `embed:""`
 	Why      string  `placeholder:"TEXT" help:"Why the kill was wrong, for the audit trail."`
-	Scenario string  `placeholder:"FILE" help:"Where to save the scenario. Default: wrong-AGENT-RUN.txt."`
+	Scenario string  `placeholder:"FILE" help:"Where to save the scenario. Default: wrong-AGENT-RUN.jsonl."`
 }
 
 func (c *wrongCmd) Run(ctx context.Context) error {
 	path := c.Scenario
 	if path == "" {
-		path = fmt.Sprintf("wrong-%.100s-%.100s.txt", event.Token(c.Target.Agent), event.Token(c.Target.Run))
+		path = fmt.Sprintf("wrong-%.100s-%.100s.jsonl", event.Token(c.Target.Agent), event.Token(c.Target.Run))
 	}
-	// A kill can be marked only once, so the file must be known to be writable first.
+	// The run goes on once it is resumed, so this is the one chance to save it as it was killed.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("%w; choose another file with --scenario", err)

@@ -22,7 +22,7 @@ const (
 	// maxControlBytes limits every body but those of events and traces.
 	maxControlBytes = 512 << 10
 	// maxNoteBytes limits an operator's message or reason, which is stored many times over.
-	maxNoteBytes = 4 << 10
+	maxNoteBytes = 4000
 )
 
 // readBody returns the body unpacked and without a byte order mark. The limit holds before and after unpacking.

@@ -139,29 +139,33 @@ func (s *Server) syncRun(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) order(action event.Action) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		command, err := s.giveOrder(w, r, model.Control{Action: action})
+		_, command, err := s.giveOrder(w, r, model.Control{Action: action})
 		if err != nil {
 			return err
+		}
+		if command == nil {
+			return refuse(http.StatusConflict, "the run is neither paused nor killed, so there is nothing to resume")
 		}
 		return reply(w, command)
 	}
 }
 
-func (s *Server) giveOrder(w http.ResponseWriter, r *http.Request, order model.Control) (*event.Command, error) {
+// giveOrder returns no command for a resume that finds nothing to lift.
+func (s *Server) giveOrder(w http.ResponseWriter, r *http.Request, order model.Control) (event.Ref, *event.Command, error) {
 	ref, err := pathRun(r)
 	if err != nil {
-		return nil, err
+		return ref, nil, err
 	}
 	var body wire.Order
 	if err := cmp.Or(readJSON(w, r, &body), checkNote("message", body.Message)); err != nil {
-		return nil, err
+		return ref, nil, err
 	}
 	order.Message, order.By = strings.TrimSpace(body.Message), auth.From(r.Context()).Name
 	if order.Action == event.Directive && order.Message == "" {
-		return nil, badRequest(`a directive needs a body such as {"message": "Stop searching and answer with what you have."}`)
+		return ref, nil, badRequest(`a directive needs a body such as {"message": "Stop searching and answer with what you have."}`)
 	}
 	ctx, cancel := bounded(r)
 	defer cancel()
 	command, err := s.detector.Order(ctx, ref, order)
-	return command, about(ref, err)
+	return ref, command, about(ref, err)
 }

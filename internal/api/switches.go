@@ -18,8 +18,21 @@ import (
 const maxHolds = 200
 
 func (s *Server) setSwitch(w http.ResponseWriter, r *http.Request) error {
-	var request wire.Switch
-	if err := cmp.Or(readJSON(w, r, &request), checkNote("why", request.Why), checkSwitch(r, request)); err != nil {
+	var body struct {
+		wire.Switch
+		Version *string `json:"version"`
+	}
+	if err := readJSON(w, r, &body); err != nil {
+		return err
+	}
+	request := body.Switch
+	if body.Version != nil {
+		// An empty version is a script's unset variable, and must not come to mean every version.
+		if request.Version = *body.Version; request.Version == "" {
+			return badRequest("version is empty; leave it out to mean every version")
+		}
+	}
+	if err := cmp.Or(checkNote("why", request.Why), checkSwitch(r, request)); err != nil {
 		return err
 	}
 	added := model.Switch{Agent: request.Agent, Version: request.Version, By: auth.From(r.Context()).Name, Why: request.Why, At: time.Now().UTC()}
@@ -62,7 +75,7 @@ func (s *Server) applyBrake(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(readJSON(w, r, &request), checkNote("why", request.Why), checkScope(r, request.Scope)); err != nil {
 		return err
 	}
-	added := model.Brake{Agent: request.Agent, Mode: cmp.Or(request.Mode, "steer"), By: auth.From(r.Context()).Name, Why: request.Why, At: time.Now().UTC()}
+	added := model.Brake{Agent: request.Agent, Mode: cmp.Or(request.Mode, "observe"), By: auth.From(r.Context()).Name, Why: request.Why, At: time.Now().UTC()}
 	if added.Mode != "steer" && added.Mode != "observe" {
 		return badRequest("mode must be steer or observe, not %.32q", added.Mode)
 	}

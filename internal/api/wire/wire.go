@@ -56,7 +56,8 @@ type Order struct {
 
 // WrongKill answers the marking of a kill as wrong.
 type WrongKill struct {
-	Command event.Command `json:"command"`
+	// Command is the resume. It is nil if the kill had been lifted already.
+	Command *event.Command `json:"command,omitzero"`
 	// Scenario is the run as a scenario file. ScenarioError says why there is none.
 	Scenario      string `json:"scenario,omitzero"`
 	ScenarioError string `json:"scenario_error,omitzero"`
@@ -87,7 +88,7 @@ type Switch struct {
 	Why     string `json:"why,omitzero"`
 }
 
-// Brake asks for a brake to be applied. Mode is steer, the default, or observe.
+// Brake asks for a brake to be applied. Mode is observe, the default, or steer.
 type Brake struct {
 	Scope
 	Mode string `json:"mode,omitzero"`
