@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/policy"
@@ -28,10 +29,14 @@ type meter struct {
 }
 
 var meters = [...]meter{
-	steps:   {event.MaxSteps, func(n float64) string { return humanize.Commaf(n) + " steps" }},
-	tokens:  {event.MaxTokens, func(n float64) string { return humanize.Commaf(n) + " tokens" }},
+	steps:   {event.MaxSteps, func(n float64) string { return counted(n, "step") }},
+	tokens:  {event.MaxTokens, func(n float64) string { return counted(n, "token") }},
 	dollars: {event.MaxCost, func(n float64) string { return "$" + humanize.CommafWithDigits(n, 4) }},
 	seconds: {event.MaxDuration, func(n float64) string { return duration(n).Round(time.Millisecond).String() }},
+}
+
+func counted(n float64, thing string) string {
+	return humanize.Commaf(n) + " " + english.PluralWord(int(n), thing, "")
 }
 
 type amounts [len(meters)]float64

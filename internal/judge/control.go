@@ -29,11 +29,13 @@ func (r *Run) Control(c model.Control, at time.Time, g *Regime) Outcome {
 		command = r.tick(at)
 	case id != 0 && slices.Contains(s.Controls, id):
 	default:
-		s.Controls = keepLast(s.Controls, id, maxControls)
 		if c.Kind == model.AncestorKilled {
 			command = r.followAncestor(c)
 		} else {
 			command, out.Refused = r.obey(c, at)
+		}
+		if out.Refused == nil {
+			s.Controls = keepLast(s.Controls, id, maxControls)
 		}
 	}
 	reply := s.Standing

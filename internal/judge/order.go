@@ -18,7 +18,7 @@ const (
 	maxBehind = 1024
 	seenBits  = maxBehind + 64
 	// maxPrints is how many unnumbered events are remembered, to recognise their resends.
-	maxPrints = 512
+	maxPrints = 256
 )
 
 // order recognises resends.

@@ -147,7 +147,7 @@ func (r *Run) decide(e *event.Event, reading signals.Reading, response int64, at
 			Response:    response,
 			Latest:      s.Calls.Response,
 			Gated:       e.Type == event.Call && r.terms.mode != policy.Observe,
-			Unstoppable: s.ShadowStop != "" && r.terms.mode != policy.Enforce,
+			Unstoppable: r.terms.mode != policy.Enforce && (s.ShadowStop == event.Kill || s.ShadowStop == event.Pause && !isCap(s.Stop.Reason)),
 		}, r.terms.rules)
 		if finding != nil {
 			climbed = r.propose(action, finding)

@@ -60,7 +60,7 @@ func Restore(summary model.Summary) *Run {
 	for i := range s.Order.Seen {
 		s.Order.Seen[i] = math.MaxUint64
 	}
-	r.Reconcile(summary)
+	s.noteStop(summary)
 	return r
 }
 
@@ -68,18 +68,22 @@ func Restore(summary model.Summary) *Run {
 // The summary must be of the entry that the rebuild has reached.
 func (r *Run) Reconcile(stored model.Summary) {
 	s := &r.state
-	if s.Counts.Commands == stored.Counts.Commands && sameStop(s.Stop, stored.Stop) && (s.Standing == nil) == (stored.Standing == nil) && len(s.Recent) > 0 {
-		s.Standing = stored.Standing
-		return
+	if s.Counts.Commands != stored.Counts.Commands || !sameStop(s.Stop, stored.Stop) {
+		s.Recent, s.Answers, s.Steered = nil, nil, nil
+		s.noteStop(stored)
 	}
-	s.Counts.Commands, s.Acked = stored.Counts.Commands, stored.Acked
-	s.Standing, s.StandingSince, s.Loop, s.Stop, s.Directives = stored.Standing, stored.StandingSince, stored.Loop, stored.Stop, stored.Directives
-	s.Recent, s.Answers, s.Steered, s.ShadowStop = nil, nil, nil, ""
-	if s.Stop != nil && s.Stop.Shadow && s.Stop.N == s.Counts.Commands {
-		s.ShadowStop = s.Stop.Action
-	}
-	s.Retryable = s.Standing != nil && s.Standing.Retryable != nil && *s.Standing.Retryable
+	s.Counts.Commands, s.Acked, s.Directives = stored.Counts.Commands, stored.Acked, stored.Directives
+	s.Standing, s.StandingSince, s.Loop, s.Stop = stored.Standing, stored.StandingSince, stored.Loop, stored.Stop
 	r.reschedule()
+}
+
+// noteStop recovers what a summary only implies about its latest stop.
+func (s *state) noteStop(stored model.Summary) {
+	s.ShadowStop = ""
+	if stop := stored.Stop; stop != nil && stop.Shadow && !stop.Wrong {
+		s.ShadowStop = stop.Action
+	}
+	s.Retryable = stored.Standing != nil && stored.Standing.Retryable != nil && *stored.Standing.Retryable
 }
 
 func sameStop(a, b *model.Stop) bool {

@@ -1,0 +1,131 @@
+package judge
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+)
+
+var epoch = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
+
+func regime(t testing.TB, settings model.Settings) *Regime {
+	t.Helper()
+	g, err := Compile(&settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+// timeline drives one run, and checks what each entry leads to.
+type timeline struct {
+	*testing.T
+	run    *Run
+	regime *Regime
+	now    time.Time
+	serial int
+}
+
+func start(t *testing.T, yaml string) *timeline {
+	g := regime(t, model.Settings{Policy: model.PolicySource{YAML: yaml}})
+	return &timeline{T: t, run: New(event.Ref{Agent: "a", Run: "r"}), regime: g, now: epoch}
+}
+
+func (l *timeline) change(edit func(*model.Settings)) {
+	settings := *l.regime.Settings
+	edit(&settings)
+	l.regime = regime(l, settings)
+}
+
+// spell gives the new commands, or "=" and the verdict where that repeats an earlier one.
+func spell(out Outcome) string {
+	if errors.Is(out.Refused, model.ErrRefused) || errors.Is(out.Refused, ErrStale) {
+		return "refused"
+	}
+	c, text := out.Verdict.Command, "="
+	if len(out.Commands) > 0 {
+		c, text = out.Commands[0], ""
+	}
+	if c.Action == event.Continue {
+		return ""
+	}
+	text += fmt.Sprint(c.Action, " ", c.Reason)
+	if c.Blocked {
+		text += " blocked"
+	}
+	if c.Shadow {
+		text += " shadow"
+	}
+	return text
+}
+
+func (l *timeline) expect(out Outcome, want string) Outcome {
+	l.Helper()
+	if got := spell(out); got != want || out.Verdict.Shadow {
+		l.Fatalf("got %q, want %q; verdict %+v", got, want, out.Verdict)
+	}
+	return out
+}
+
+// send applies an event, given as the members of its JSON.
+func (l *timeline) send(members, want string) Outcome {
+	l.Helper()
+	e, err := event.DecodeFor(l.run.state.Ref(), []byte("{"+strings.ReplaceAll(members, "'", `"`)+"}"))
+	if err != nil {
+		l.Fatal(err)
+	}
+	return l.expect(l.run.Apply(e, l.now, l.regime), want)
+}
+
+// work sends a step that is unlike any before it.
+func (l *timeline) work(members, want string) Outcome {
+	l.Helper()
+	l.serial++
+	return l.send(fmt.Sprintf("'type':'tool','tool':'read','args':'%s','result':'%s'%s", prose(-l.serial, 2), prose(l.serial, 30), members), want)
+}
+
+func prose(seed, words int) string {
+	var text []byte
+	for state := uint64(seed); words > 0; words-- {
+		for range 6 {
+			state = state*6364136223846793005 + 1442695040888963407
+			text = append(text, 'g'+byte(state>>33%20))
+		}
+		text = append(text, ' ')
+	}
+	return string(text)
+}
+
+func (l *timeline) order(action event.Action, want string) Outcome {
+	l.Helper()
+	l.serial++
+	order := model.Control{Kind: model.Order, ID: fmt.Sprint("order", l.serial), Action: action, Message: "text", By: "ops"}
+	return l.expect(l.run.Control(order, l.now, l.regime), want)
+}
+
+func (l *timeline) tick(after time.Duration, want string) {
+	l.Helper()
+	l.now = l.now.Add(after)
+	l.expect(l.run.Control(model.Control{Kind: model.Tick}, l.now, l.regime), want)
+}
+
+func (l *timeline) tickAtDeadline(about time.Duration, want string) {
+	l.Helper()
+	wait := l.run.Deadline().Sub(l.now)
+	if (wait - about).Abs() > 5*time.Millisecond {
+		l.Fatalf("the deadline is in %v, want %v", wait, about)
+	}
+	l.tick(wait, want)
+}
+
+func equal[T comparable](l *timeline, what string, got, want T) {
+	l.Helper()
+	if got != want {
+		l.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
