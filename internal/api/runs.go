@@ -167,5 +167,8 @@ func (s *Server) giveOrder(w http.ResponseWriter, r *http.Request, order model.C
 	ctx, cancel := bounded(r)
 	defer cancel()
 	command, err := s.detector.Order(ctx, ref, order)
-	return ref, command, about(ref, err)
+	if err != nil || command.Action == event.Continue {
+		return ref, nil, about(ref, err)
+	}
+	return ref, command, nil
 }
