@@ -3,11 +3,12 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/cut"
 )
 
 const (
@@ -33,7 +34,7 @@ type outgoing struct {
 // enqueue completes a redacted event and queues it. The caller holds r.mu, so events leave in the order of their seq.
 func (r *Run) enqueue(e *event.Event, g *gate) {
 	r.complete(e)
-	data, err := clip.Encode(e)
+	data, err := encodeEvent(*e)
 	size := int64(len(data))
 	switch {
 	case err != nil:
@@ -52,6 +53,16 @@ func (r *Run) enqueue(e *event.Event, g *gate) {
 	}
 	r.dropped(1, err)
 	g.fail(err)
+}
+
+func encodeEvent(e event.Event) ([]byte, error) {
+	e.Args, e.Result = embeddable(e.Args), embeddable(e.Result)
+	cut.Event(&e)
+	data, err := event.Encode(&e)
+	if len(data) > event.MaxBytes {
+		return nil, fmt.Errorf("%w: its names and labels alone pass %d bytes", event.ErrOversized, event.MaxBytes)
+	}
+	return data, err
 }
 
 func (r *Run) dropped(events int, cause error) {

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/cut"
 	"github.com/unloop/unloop/internal/redact"
 )
 
@@ -110,7 +110,7 @@ func (r *Recording) add(step, call *event.Event) {
 
 // key is the arguments as a client would have reported them. It is empty where they are unknown.
 func (r *Recording) key(args json.RawMessage) string {
-	return string(redact.Canonical(clip.Args(r.redactor.JSON(args))))
+	return string(redact.Canonical(cut.Args(r.redactor.JSON(args), event.MaxResultBytes)))
 }
 
 // Tools lists the recorded tools by name.
@@ -132,7 +132,7 @@ func (r *Recording) Tool(name string) func(context.Context, json.RawMessage) (js
 			Error string `json:"error"`
 		}
 		if json.Unmarshal(step.Result, &failure) != nil || failure.Error == "" {
-			failure.Error = clip.AsText(step.Result)
+			failure.Error = asText(step.Result)
 		}
 		return nil, &ToolError{
 			Err: errors.New(failure.Error), Terminal: step.Terminal, Retryable: step.Retryable, NextActionHint: step.NextActionHint,

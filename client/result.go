@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/cut"
 	"github.com/unloop/unloop/internal/redact"
 )
 
@@ -26,13 +26,7 @@ type Result[R any] struct {
 }
 
 // String returns the result as the model should read it: text as it is, anything else as JSON.
-func (r Result[R]) String() string {
-	data := r.forModel()
-	if data[0] == '"' {
-		return redact.Unquote(data)
-	}
-	return string(data)
-}
+func (r Result[R]) String() string { return asText(r.forModel()) }
 
 // MarshalJSON returns the result as the model should read it.
 func (r Result[R]) MarshalJSON() ([]byte, error) { return r.forModel(), nil }
@@ -66,24 +60,37 @@ func (r Result[R]) body() json.RawMessage {
 }
 
 func capResult(body json.RawMessage, maxBytes int) json.RawMessage {
-	if maxBytes <= 0 || len(body) <= maxBytes {
-		return body
-	}
-	if text := clip.AsText(body); len(text) > maxBytes {
-		return redact.Quote(clip.Text(text, maxBytes))
+	if maxBytes > 0 {
+		body, _, _ = cut.Result(body, maxBytes)
 	}
 	return body
 }
 
-// encode returns a value as JSON. Bytes are read as text, and so is a model's broken JSON.
+func asText(value json.RawMessage) string {
+	if len(value) > 0 && value[0] == '"' {
+		return redact.Unquote(value)
+	}
+	return string(value)
+}
+
+// embeddable turns a model's broken JSON into a string, so that the call can still be reported.
+func embeddable(value json.RawMessage) json.RawMessage {
+	switch {
+	case len(value) == 0:
+		return nil
+	case !json.Valid(value):
+		return redact.Quote(string(value))
+	}
+	return value
+}
+
+// encode returns a value as JSON. Bytes are read as text.
 func encode(value any) (json.RawMessage, bool) {
 	switch v := value.(type) {
 	case []byte:
 		return redact.Quote(string(v)), true
 	case json.RawMessage:
-		if len(v) > 0 && !json.Valid(v) {
-			return redact.Quote(string(v)), true
-		}
+		value = embeddable(v)
 	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/internal/clip"
+	"github.com/unloop/unloop/internal/cut"
 )
 
 // RunOptions describe one run. All are optional.
@@ -139,7 +139,7 @@ func (r *Run) Publish(e event.Event) {
 // User reports a new turn. The text of the first is restated to a model that has lost its goal.
 func (r *Run) User(text string) {
 	r.mu.Lock()
-	r.goal = cmp.Or(r.goal, clip.Text(text, maxGoalBytes))
+	r.goal = cmp.Or(r.goal, cut.Text(text, maxGoalBytes))
 	r.mu.Unlock()
 	r.Publish(event.Event{Type: event.User, Text: text})
 }
