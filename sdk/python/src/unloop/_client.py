@@ -1,0 +1,187 @@
+"""The client: settings, and the connection that runs share."""
+
+from __future__ import annotations
+
+import atexit
+import dataclasses
+import functools
+import os
+import secrets
+import ssl
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from ._http import HTTPTransport
+from ._link import Link
+from ._redact import Redaction
+from ._run import Run, new_run
+from ._state import RunState, Settings, current_state
+from ._tally import Stats, Tally
+from ._transport import Carrier, Transport
+from ._waiting import finish
+from ._wire import Budget, Ref, check_name
+
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+# Held by the first run that takes the name in UNLOOP_RUN.
+_supervised_name = threading.Lock()
+
+
+class Client:
+    """Connects runs to a detector, which need not be up. One is enough for a process, its threads and its tasks.
+
+    Args:
+        agent: The kind of agent. Default: UNLOOP_AGENT, else ``default``.
+        version: The agent's deployed version. Default: UNLOOP_AGENT_VERSION.
+        url: The detector's address. Default: UNLOOP_URL, else http://127.0.0.1:8844.
+            With nats:// or tls://, events go straight to NATS; that needs the ``nats`` extra.
+        token: The bearer token for HTTP. Default: UNLOOP_TOKEN.
+        tls: Replaces the default trust, or adds a client certificate.
+        prefix: The first token of every NATS subject. Default: UNLOOP_PREFIX, else ``unloop``.
+        nats_options: Passed to nats-py's ``connect``, as for credentials.
+        deadline: The longest wait for a verdict, in seconds.
+        fail_closed: Raise Unavailable for a call that gets no verdict. By default the call goes ahead.
+        max_steps: A local cap for each run, which needs no detector. Without it, a cap holds only while
+            failing open: the run's budget as last heard, else 1,000 steps.
+        max_tokens: Likewise, else 50 million tokens.
+        redact: What to hide before an event leaves the process. Default: common credentials.
+    """
+
+    def __init__(
+        self,
+        agent: str | None = None,
+        *,
+        version: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        prefix: str | None = None,
+        nats_options: Mapping[str, Any] | None = None,
+        deadline: float = 1.0,
+        fail_closed: bool = False,
+        max_steps: int = 0,
+        max_tokens: int = 0,
+        redact: Redaction | None = None,
+    ) -> None:
+        if deadline <= 0 or max_steps < 0 or max_tokens < 0:
+            raise ValueError("deadline must be above 0, and max_steps and max_tokens cannot be negative")
+        self._agent = check_name("an agent", _setting(agent, "AGENT", "default"))
+        self._version = _setting(version, "AGENT_VERSION", "")
+        caps = Budget(steps=max_steps, tokens=max_tokens)
+        self._settings = Settings(deadline, fail_closed, caps, redact or Redaction(), Tally())
+        url = _setting(url, "URL", "http://127.0.0.1:8844")
+        self._connect = _connector(
+            url if "://" in url else f"http://{url}",
+            _setting(token, "TOKEN", ""),
+            tls,
+            _setting(prefix, "PREFIX", "unloop"),
+            nats_options or {},
+        )
+        self._lock = threading.Lock()
+        self._carrier: Carrier | None = None
+        self._links: weakref.WeakSet[Link] = weakref.WeakSet()
+        _clients.add(self)
+
+    @property
+    def stats(self) -> Stats:
+        return self._settings.tally.stats
+
+    def run(
+        self,
+        name: str | None = None,
+        *,
+        task: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        budget: Budget | None = None,
+        agent: str | None = None,
+        parent: Run | tuple[str, str] | None = None,
+    ) -> Run:
+        """Begin a run, to use in ``with`` or ``async with``.
+
+        Args:
+            name: Default: a random one. A name used before goes on with that run, and its kill or pause.
+            task: Shared by retries and re-wakes of one piece of work, such as a ticket or a conversation.
+            labels: Group runs, and select overrides in the policy. They are not redacted.
+            budget: The task's own, under the policy's ceiling.
+            agent: Replaces the client's, as for a sub-agent.
+            parent: The run that spawned this one, or its agent and name. Default: the current run.
+        """
+        agent = check_name("an agent", agent or self._agent)
+        above = parent._state if isinstance(parent, Run) else None if parent else current_state.get()
+        parent_ref = Ref(*parent) if isinstance(parent, tuple) else above.link.run if above else None
+        shared = False
+        # Under `emitter run` or `detector eval` the first run is the one that they named, and others are its children.
+        if name is None and parent_ref is None and (supervised := os.environ.get("UNLOOP_RUN")):
+            named = Ref(_setting(None, "AGENT", agent), supervised)
+            if shared := named.agent == agent and _supervised_name.acquire(blocking=False):
+                name = supervised
+            else:
+                parent_ref = named
+        ref = Ref(agent, check_name("a run", secrets.token_hex(10) if name is None else str(name)))
+        header = {
+            "version": self._version,
+            "task": None if task is None else str(task),
+            "labels": {str(key): str(value) for key, value in (labels or {}).items()},
+            "budget": budget and {unit: limit for unit, limit in dataclasses.asdict(budget).items() if limit},
+            "parent": parent_ref and parent_ref._asdict(),
+        }
+        with self._lock:
+            link = Link(self._start(), ref, {k: v for k, v in header.items() if v}, self._settings.tally, shared)
+            self._links.add(link)
+        link.keep(self)
+        return new_run(RunState(link, self._settings, budget or Budget(), above))
+
+    def _start(self) -> Carrier:
+        # A thread does not survive a fork, as in a pre-forking server's workers.
+        if self._carrier is None or self._carrier.pid != os.getpid():
+            self._carrier, self._links = Carrier(self._connect), weakref.WeakSet()
+            weakref.finalize(self, self._carrier.stop).atexit = False
+        return self._carrier
+
+    def close(self) -> None:
+        """Send the events still queued, waiting at most the deadline, and disconnect. It also runs at exit."""
+        with self._lock:
+            carrier, self._carrier, links = self._carrier, None, list(self._links)
+        if carrier is None or carrier.pid != os.getpid():
+            return
+        until = time.monotonic() + self._settings.deadline
+        for link in links:
+            finish(link.drain(max(until - time.monotonic(), 0)))
+        carrier.stop()
+        carrier.join()
+        for link in links:
+            link.abandon()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _setting(given: str | None, variable: str, default: str) -> str:
+    return given or os.environ.get(f"UNLOOP_{variable}", "").strip() or default
+
+
+def _connector(
+    url: str, token: str, tls: ssl.SSLContext | None, prefix: str, nats_options: Mapping[str, Any]
+) -> Callable[[], Transport]:
+    parts = urlsplit(url.split(",")[0])
+    if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        return functools.partial(HTTPTransport, url, token, tls)
+    if parts.scheme not in ("nats", "tls"):
+        raise ValueError("the detector's URL is a host after http://, https://, nats:// or tls://")
+    try:
+        from ._nats import NATSTransport
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("a NATS URL needs nats-py: install unloop with its nats extra") from error
+    return functools.partial(NATSTransport, url, prefix, {"tls": tls, **nats_options})
+
+
+@atexit.register
+def _close_all() -> None:
+    for client in list(_clients):
+        client.close()

@@ -1,0 +1,57 @@
+"""Applies one run's commands in order, once each."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from ._wire import Command, Ref
+
+_MAX_UNTOLD = 8
+
+
+class Commands:
+    """Where a run stands, and what its model has yet to be told."""
+
+    def __init__(self, run: Ref) -> None:
+        self._run = run
+        self.n = 0
+        self.standing: Command | None = None
+        self.untold: deque[Command] = deque(maxlen=_MAX_UNTOLD)
+
+    @property
+    def kill(self) -> Command | None:
+        return self.standing if self.standing and self.standing.action == "kill" else None
+
+    @property
+    def paused(self) -> bool:
+        return self.standing is not None and self.standing.action == "pause"
+
+    def take(self, wanted: Callable[[Command], bool]) -> list[Command]:
+        taken = list(filter(wanted, self.untold))
+        for command in taken:
+            self.untold.remove(command)
+        return taken
+
+    def concerns(self, command: Command) -> bool:
+        return (command.agent, command.run) == self._run and not command.shadow and command.action != "continue"
+
+    def skips(self, command: Command) -> bool:
+        """Report whether an earlier command may have been missed."""
+        return self.concerns(command) and command.n > self.n + 1
+
+    def apply(self, commands: Iterable[Command]) -> list[Command]:
+        """Apply the commands that are new, and return them."""
+        applied = []
+        for command in sorted(filter(self.concerns, commands), key=lambda command: command.n):
+            if command.n <= self.n:
+                continue
+            self.n = command.n
+            applied.append(command)
+            if command.action == "directive":
+                self.untold.append(command)
+            elif command.action == "resume":
+                self.standing = None
+            elif command.action == "kill" or (command.action == "pause" and not self.kill):
+                self.standing = command
+        return applied

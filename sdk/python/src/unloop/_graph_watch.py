@@ -1,0 +1,136 @@
+"""What is seen of a graph's invocation: its models' responses, its interrupts and its laps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import LLMResult
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
+from langgraph.types import Command
+
+from . import _wording
+from ._invocation import Invocation
+from ._responses import Call
+from ._step import Step, current_step
+from ._wire import canonical, parsed, plain
+
+
+class GraphInvocation(Invocation):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.interrupted = False
+        self._node_steps = 0
+        # By node: the superstep of its latest visit, the number of tool steps until then, and whether it was idle.
+        self._visits: dict[str, tuple[int, int, bool]] = {}
+
+    def visited(self, node: str, superstep: int, state: Any, update: Any) -> None:
+        """Report a node as a step when the graph has come round to it again with no tool call between."""
+        with self.state.lock:
+            tool_steps = self.state.steps - self._node_steps
+            last_superstep, last_tool_steps, idle = self._visits.get(node, (-1, -1, False))
+            if superstep != last_superstep:
+                idle = tool_steps == last_tool_steps
+            self._visits[node] = (superstep, tool_steps, idle)
+            if idle:
+                self._node_steps += 1
+                call = Call(node, _without_messages(state), f"{node}:{superstep}")
+                Step(self.state, call, self.blocking, batch=f"superstep {superstep}").report(_readable(update))
+
+    def prepare(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+        notices = self.state.notices()
+        stale = self.stale([message.tool_call_id for message in messages if isinstance(message, ToolMessage)])
+        prepared: list[AnyMessage] = [
+            message.model_copy(update={"content": _wording.TRIMMED})
+            if isinstance(message, ToolMessage) and stale(message.tool_call_id)
+            else message
+            for message in messages
+        ]
+        if sentence := self.budget_sentence():
+            leading = next((i for i, m in enumerate(prepared) if not isinstance(m, SystemMessage)), len(prepared))
+            prepared.insert(leading, SystemMessage(sentence))
+        return [*prepared, HumanMessage(_wording.notice(notices))] if notices else prepared
+
+
+class Watcher(GraphCallbackHandler):
+    # It must run in the node's own context, and never waits.
+    run_inline = True
+
+    def __init__(self, invocation: GraphInvocation) -> None:
+        self._invocation = invocation
+        self._started: dict[object, Mapping[str, Any]] = {}
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        self._invocation.interrupted = True
+
+    def on_chat_model_start(self, *_: Any, run_id: object, metadata: Any = None, **__: Any) -> None:
+        self._started[run_id] = metadata or {}
+
+    def on_llm_error(self, *_: Any, run_id: object, **__: Any) -> None:
+        self._started.pop(run_id, None)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: object, **_: Any) -> None:
+        invocation, metadata = self._invocation, self._started.pop(run_id, {})
+        message = getattr(response.generations[0][0], "message", None) if any(response.generations) else None
+        if not isinstance(message, AIMessage):
+            return
+        usage: Mapping[str, Any] = message.usage_metadata or {}
+        tokens = (usage.get("input_tokens", 0), usage.get("output_tokens", 0))
+        model = message.response_metadata.get("model_name") or metadata.get("ls_model_name", "")
+        if (step := current_step.get()) and step.state is invocation.state:
+            step.spend(model, *tokens)
+        elif Invocation.current() is invocation:
+            calls = [Call(call["name"], call["args"], call["id"] or "") for call in message.tool_calls]
+            broken = [Call(c["name"] or "", c["args"], c["id"] or "") for c in message.invalid_tool_calls]
+            invocation.responded(message.text, calls + broken, model, tokens, message.name or "")
+            for call in broken:
+                error = _wording.failed("the arguments are not valid JSON")
+                Step(invocation.state, call, invocation.blocking).report(error, failed=True)
+
+
+def messages_of(state: Any) -> list[Any]:
+    """Return the messages in a graph's state, or in a node's update."""
+    if isinstance(state, Command):
+        return messages_of(state.update)
+    if isinstance(state, list):
+        return [m for item in state for m in (messages_of(item) if _is_update(item) else [item])]
+    messages = state.get("messages", []) if isinstance(state, Mapping) else getattr(state, "messages", [])
+    return messages if isinstance(messages, list) else [messages]
+
+
+def _is_update(item: Any) -> bool:
+    return isinstance(item, Command) or (isinstance(item, Mapping) and "messages" in item)
+
+
+def result_of(message: ToolMessage) -> tuple[Any, bool]:
+    return parsed(message.content), message.status == "error"
+
+
+def add_notices(message: ToolMessage, notices: Sequence[str]) -> None:
+    if notices and isinstance(message.content, str):
+        message.content = _wording.with_notices(message.content, notices)
+    elif notices:
+        message.content = [*message.content, {"type": "text", "text": _wording.notice(notices)}]
+
+
+def describe(value: Any) -> str:
+    readable = _readable(value)
+    return readable if isinstance(readable, str) else canonical(plain(readable))
+
+
+def _readable(value: Any) -> Any:
+    """Leave out the ids and usage of messages, which differ every time."""
+    if isinstance(value, BaseMessage):
+        return value.content
+    if isinstance(value, Command):
+        return {"update": _readable(value.update), "goto": _readable(value.goto)}
+    if isinstance(value, dict):
+        return {key: _readable(member) for key, member in value.items()}
+    return [_readable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _without_messages(state: Any) -> Any:
+    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
+    # The managed values count supersteps.
+    return _readable({k: v for k, v in fields.items() if k not in ("messages", "remaining_steps", "is_last_step")})

@@ -1,0 +1,79 @@
+"""The way to the detector over HTTP."""
+
+from __future__ import annotations
+
+import functools
+import ssl
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import httpx
+
+from ._transport import POLL_SECONDS, REQUEST_SECONDS, Answer, Numbered
+from ._wire import Ref, Sync, read_command, read_sync, token
+
+# These blame the events themselves, so sending them again cannot help.
+_REFUSED = (400, 409, 413, 422)
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@functools.cache
+def _system_trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class HTTPTransport:
+    def __init__(self, url: str, bearer: str, tls: ssl.SSLContext | None) -> None:
+        def connect() -> httpx.AsyncClient:
+            return httpx.AsyncClient(
+                base_url=url,
+                headers={"Authorization": f"Bearer {bearer}"} if bearer else {},
+                verify=tls or _system_trust(),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+                trust_env=httpx.URL(url).host not in _LOOPBACK,
+            )
+
+        # A pool slows down with its size, so the many waits stay out of the one that calls go through.
+        self._requests, self._waits = connect(), connect()
+
+    async def send(self, run: Ref, events: Sequence[Numbered]) -> Answer:
+        response = await self._requests.post(
+            "/v1/events",
+            content=b"[" + b",".join(event.body for event in events) + b"]",
+            headers={"Content-Type": "application/json"},
+            timeout=REQUEST_SECONDS,
+        )
+        if response.status_code in _REFUSED:
+            return Answer([], [_cause(response)] * len(events))
+        body = _body(response)
+        if "action" not in body:
+            raise ConnectionError("the answer is not a detector's")
+        commands = [read_command(command) for command in (*body.get("commands", ()), body)]
+        return Answer(commands, [rejected["error"] for rejected in body.get("rejected", ())])
+
+    async def sync(self, run: Ref, after: int, labels: Mapping[str, str], wait: bool = False) -> Sync:
+        seconds = POLL_SECONDS if wait else 0
+        response = await (self._waits if wait else self._requests).get(
+            f"/v1/runs/{token(run.agent)}/{token(run.run)}/commands",
+            params={"after": after, "wait": seconds, "label": [f"{key}={value}" for key, value in labels.items()]},
+            timeout=REQUEST_SECONDS + seconds,
+        )
+        return read_sync(_body(response))
+
+    async def close(self) -> None:
+        await self._requests.aclose()
+        await self._waits.aclose()
+
+
+def _body(response: httpx.Response) -> Any:
+    if response.status_code != httpx.codes.OK:
+        raise ConnectionError(_cause(response))
+    return response.json()
+
+
+def _cause(response: httpx.Response) -> str:
+    try:
+        cause = response.json()["error"]
+    except (ValueError, KeyError, TypeError):
+        cause = response.reason_phrase
+    return f"HTTP {response.status_code}: {cause}"

@@ -1,0 +1,94 @@
+"""What the adapters share: one invocation of a framework's agent, as a run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from . import _wording
+from ._client import Client
+from ._responses import Call
+from ._run import leave
+from ._state import RunState, current_state
+from ._step import UNKNOWN, Step, current_step, within
+
+_current: ContextVar[Invocation | None] = ContextVar("unloop.invocation", default=None)
+
+
+@dataclass(frozen=True)
+class Options:
+    client: Client
+    budget_sentence: bool
+    keep_results: int | None
+
+
+class Invocation:
+    """It joins the run of an enclosing ``with client.run()``. Otherwise it is a run, and inside another a child."""
+
+    def __init__(self, options: Options, blocking: bool, name: str | None = None, task: str | None = None) -> None:
+        self.options, self.blocking = options, blocking
+        enclosing, outer = current_state.get(), _current.get()
+        nested = current_step.get() is not None or (outer is not None and outer.state is enclosing)
+        self._owned = enclosing is None or nested
+        self._nested = nested
+        # A sub-agent shares its parent's conversation, but is no further attempt at the parent's task.
+        self.state: RunState = (
+            enclosing if enclosing and not nested else options.client.run(name, task=None if nested else task)._state
+        )
+        self._context_length = 0
+
+    @staticmethod
+    def current() -> Invocation | None:
+        """Return the invocation whose framework is calling, as opposed to code in one of its tools."""
+        invocation = _current.get()
+        own = invocation and invocation.state is current_state.get() and current_step.get() is None
+        return invocation if own else None
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            with within(self.state):
+                yield
+        finally:
+            _current.reset(token)
+
+    def user(self, text: str) -> None:
+        self.state.user(text, auto=self._nested)
+
+    def responded(self, text: str, calls: Sequence[Call], model: str, tokens: tuple[int, int], actor: str) -> None:
+        self.state.responded(text, calls, model, self.state.spend(*tokens), actor)
+
+    def report_undispatched(self, result_of: Callable[[str], tuple[Any, bool]]) -> list[str]:
+        """Report the calls that no tool wrapper has seen, given each one's result and whether it failed."""
+        with self.state.lock:
+            calls = self.state.responses.undispatched()
+        for call_id, call in calls.items():
+            Step(self.state, call, self.blocking).report(*result_of(call_id))
+        return list(calls)
+
+    def report_results(self, results: Mapping[str, tuple[Any, bool]]) -> list[str]:
+        return self.report_undispatched(lambda call_id: results.get(call_id, (UNKNOWN, False)))
+
+    def measure_context(self, length: int) -> None:
+        """Take a context that has become shorter for one that was summarised."""
+        if length < self._context_length:
+            self.state.emit("compact")
+        self._context_length = length
+
+    def budget_sentence(self) -> str:
+        return _wording.budget_sentence(self.state.limits()) if self.options.budget_sentence else ""
+
+    def stale(self, call_ids: Sequence[str]) -> Callable[[str], bool]:
+        return self.state.stale(call_ids, self.options.keep_results)
+
+    async def close(self, error: BaseException | None, waiting: bool = False) -> None:
+        if waiting and not self.state.killed():
+            self.state.wait()
+        if self._owned:
+            await leave(self.state, error, self.blocking)
+        elif error is None or isinstance(error, Exception):
+            self.state.raise_if_killed()

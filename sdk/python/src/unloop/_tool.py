@@ -1,0 +1,252 @@
+"""The tool wrapper."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import random
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, ParamSpec, Protocol, overload
+
+from . import _cut, _wording
+from ._errors import Killed, TerminalError, ToolError, TransientError, Unwind
+from ._race import race
+from ._responses import Call
+from ._state import RunState, current_state
+from ._step import Step, current_step, failure_result
+from ._tally import log
+from ._waiting import Monitor, finish
+from ._wire import canonical, plain
+
+P = ParamSpec("P")
+
+_MAX_BACKOFF_SECONDS = 30
+_MAX_SWALLOWED_KILLS = 3
+_RUNNING = object()
+# What frameworks pass to a tool beside the model's arguments.
+_CONTEXTS = ("RunContext", "RunContextWrapper", "ToolRuntime")
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, Any]], /) -> Callable[P, Coroutine[Any, Any, Any]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Any], /) -> Callable[P, Any]: ...
+
+
+@overload
+def tool(function: Callable[P, Coroutine[Any, Any, Any]], /) -> Callable[P, Coroutine[Any, Any, Any]]: ...
+@overload
+def tool(function: Callable[P, Any], /) -> Callable[P, Any]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    timeout: float | None = None,
+    retries: int = 0,
+    backoff: float = 0.2,
+    retry_on: tuple[type[Exception], ...] = (),
+    terminal_on: tuple[type[Exception], ...] = (),
+    max_result_bytes: int | None = None,
+    idempotent: bool = False,
+    next_action_hint: str = "",
+    inline: bool = False,
+) -> _Decorator: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Put a sync or async function under the current run.
+
+    The wrapped function returns what the model is to read: the tool's result, with any directive joined
+    to it, or a refusal if the call was blocked. It waits out a pause and raises Killed on a kill.
+
+    Args:
+        name: The tool's name in events. Default: the function's.
+        timeout: Seconds that each attempt may take.
+        retries: How often a transient failure is tried again, unseen by the model.
+            A timeout is transient, so set it only where running twice does no harm.
+        backoff: The longest wait before the first retry, in seconds. It doubles each time, with jitter.
+        retry_on: Exceptions that are transient, besides TransientError, TimeoutError and ConnectionError.
+        terminal_on: Exceptions that end the run, besides TerminalError.
+        max_result_bytes: A larger result is cut to its head and tail before the model reads it.
+        idempotent: Answer a repeat of the same arguments in one run with their first successful result.
+        next_action_hint: Goes to the model with any failure, and tells it what to do instead.
+        inline: Keep a sync function on the caller's thread. A kill then has to wait for it to return.
+    """
+    settings = _Options(**options)
+    return _wrap(function, settings) if function else lambda function: _wrap(function, settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    name: str | None = None
+    timeout: float | None = None
+    retries: int = 0
+    backoff: float = 0.2
+    retry_on: tuple[type[Exception], ...] = ()
+    terminal_on: tuple[type[Exception], ...] = ()
+    max_result_bytes: int | None = None
+    idempotent: bool = False
+    next_action_hint: str = ""
+    inline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.inline and self.timeout:
+            raise ValueError("an inline tool cannot have a timeout: nothing could interrupt it")
+        if min(self.timeout or 0, self.retries, self.backoff, self.max_result_bytes or 0) < 0:
+            raise ValueError("timeout, retries, backoff and max_result_bytes cannot be negative")
+
+
+def _wrap(function: Callable[..., Any], options: _Options) -> Callable[..., Any]:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("a tool returns one result; it cannot be a generator")
+    wrapper = _Wrapper(function, options)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return finish(wrapper.call(args, kwargs))
+
+    @functools.wraps(function)
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await wrapper.call(args, kwargs)
+
+    wrapped = call if wrapper.blocking else call_async
+    wrapped.__name__ = wrapper.name
+    return wrapped
+
+
+class _Wrapper:
+    def __init__(self, function: Callable[..., Any], options: _Options) -> None:
+        self._function, self._options = function, options
+        self.name: str = options.name or getattr(function, "__name__", type(function).__name__)
+        self.blocking = not any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self._signature = inspect.signature(function)
+        self._warned = False
+
+    async def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        state, outer = current_state.get(), current_step.get()
+        named = self._named(args, kwargs)
+        work = functools.partial(self._function, *args, **kwargs)
+        if state is None:
+            if not self._warned:
+                self._warned = True
+                log.warning("unloop: %s was called outside a run, so nothing guards it", self.name)
+            return await self._once(None, named, work, ())
+        if outer is None:
+            try:
+                return await self._step(state, named, work)
+            except Killed as killed:
+                state.kills_raised += 1
+                if state.kills_raised > _MAX_SWALLOWED_KILLS:
+                    raise Unwind from killed
+                raise
+        if outer.wrapped:
+            # Another tool called this one, not the model.
+            return await self._once(state, named, work, outer.interruptions)
+        outer.wrapped = True
+        try:
+            return await self._once(state, named, work, outer.interruptions)
+        except ToolError as error:
+            outer.failure = error
+            return failure_result(error)
+
+    async def _step(self, state: RunState, named: Any, work: Callable[[], Any]) -> Any:
+        step = Step(state, Call(self.name, named, ""), self.blocking)
+        step.wrapped = True
+        if refusal := await step.begin():
+            return _wording.with_notices(_wording.blocked(refusal), state.notices())
+
+        def attempts() -> Any:
+            coroutine = self._once(state, named, work, ())
+            return finish(coroutine) if self.blocking else coroutine
+
+        try:
+            result = await step.execute(attempts, inline=self.blocking and self._options.inline)
+        except Exception as error:
+            return _wording.with_notices(*await step.fail(error))
+        return _wording.with_notices(result, await step.finish(result))
+
+    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            bound = self._signature.bind(*args, **kwargs).arguments
+        except TypeError:
+            # The call will fail, and arguments that do not fit are a common loop: report them as they came.
+            return plain({**dict(enumerate(args)), **kwargs})
+        named: dict[str, Any] = {}
+        for name, value in bound.items():
+            if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+                named |= value
+            elif name not in ("self", "cls") and not any(kind.__name__ in _CONTEXTS for kind in type(value).__mro__):
+                named[name] = value
+        return plain(named)
+
+    async def _once(
+        self, state: RunState | None, named: Any, work: Callable[[], Any], passing: tuple[type[BaseException], ...]
+    ) -> Any:
+        if state is None or not self._options.idempotent:
+            return self._capped(state, await self._retry(state, work, passing))
+        key = (self.name, canonical(named))
+        while True:
+            with state.lock:
+                if key not in state.writes:
+                    state.writes[key] = _RUNNING
+                    break
+                if state.writes[key] is not _RUNNING:
+                    return state.writes[key]
+            await state.link.monitor.until(lambda: state.writes.get(key) is not _RUNNING, None, self.blocking)
+        try:
+            state.writes[key] = self._capped(state, await self._retry(state, work, passing))
+            return state.writes[key]
+        finally:
+            if state.writes[key] is _RUNNING:
+                del state.writes[key]
+            state.link.monitor.notify()
+
+    async def _retry(
+        self, state: RunState | None, work: Callable[[], Any], passing: tuple[type[BaseException], ...]
+    ) -> Any:
+        options, failures = self._options, 0
+        while True:
+            try:
+                if options.timeout:
+                    return await race(state, work, self.blocking, options.timeout)
+                return work() if self.blocking else await work()
+            except Exception as error:
+                if isinstance(error, (Killed, *passing)):
+                    raise
+                failure = self._classify(error)
+                if failure is error and not isinstance(error, TransientError):
+                    raise
+                if failures >= options.retries or not isinstance(failure, TransientError):
+                    raise failure from (error if failure is not error else error.__cause__)
+            longest = min(options.backoff * 2.0 ** min(failures, 30), _MAX_BACKOFF_SECONDS)
+            failures += 1
+            monitor = state.link.monitor if state else Monitor()
+            await monitor.until(lambda: state and state.killed(), random.uniform(longest / 2, longest), self.blocking)
+            if state:
+                state.raise_if_killed()
+
+    def _classify(self, error: Exception) -> Exception:
+        """Turn a failure that the options speak of into a ToolError."""
+        options = self._options
+        hint = options.next_action_hint
+        if isinstance(error, ToolError):
+            if error.next_action_hint or not hint:
+                return error
+            hinted = copy.copy(error)
+            hinted.next_action_hint = hint
+            return hinted
+        message = failure_result(error)["error"]
+        if isinstance(error, options.terminal_on):
+            return TerminalError(message, next_action_hint=hint)
+        transient = isinstance(error, (TimeoutError, ConnectionError, *options.retry_on))
+        if transient and (options.retries or options.timeout):
+            return TransientError(message, next_action_hint=hint)
+        return ToolError(message, next_action_hint=hint) if hint else error
+
+    def _capped(self, state: RunState | None, result: Any) -> Any:
+        limit = self._options.max_result_bytes
+        if not limit or "result_bytes" not in _cut.cut_result(data := plain(result), limit):
+            return result
+        # A cut could split a secret, and redaction would not know the halves.
+        return _cut.cut_result(state.settings.redaction._value(data) if state else data, limit)["result"]

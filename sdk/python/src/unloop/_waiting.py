@@ -1,0 +1,69 @@
+"""Lets one body of code serve both sync and async callers.
+
+The SDK's logic is written as coroutines that take ``blocking``. With it they block the thread
+where they would have suspended, and ``finish`` runs them without an event loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        work.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    work.close()
+    raise RuntimeError("a blocking call tried to suspend")
+
+
+class Monitor:
+    """A lock, and a way for threads and tasks to wait for what it guards."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Condition()
+        self._wakers: set[Callable[[], None]] = set()
+
+    def notify(self) -> None:
+        with self.lock:
+            self.lock.notify_all()
+            for wake in self._wakers:
+                wake()
+
+    async def until(self, ready: Callable[[], object], timeout: float | None, blocking: bool) -> bool:
+        """Wait for ready, and return whether it came within the timeout."""
+        with self.lock:
+            if blocking or ready():
+                return bool(self.lock.wait_for(ready, timeout))
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        deadline = None if timeout is None else loop.time() + timeout
+
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The waiter's loop has closed.
+                loop.call_soon_threadsafe(changed.set)
+
+        timer = None if deadline is None else loop.call_at(deadline, changed.set)
+        try:
+            while True:
+                with self.lock:
+                    if ready():
+                        return True
+                    self._wakers.add(wake)
+                # A timer may fire a clock tick early.
+                if deadline is not None and loop.time() >= deadline - 0.02:
+                    return False
+                await changed.wait()
+                changed.clear()
+        finally:
+            with self.lock:
+                self._wakers.discard(wake)
+            if timer:
+                timer.cancel()

@@ -1,0 +1,177 @@
+"""The adapter for Pydantic AI."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from typing import Any
+
+from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler, WrapToolExecuteHandler
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution, UnexpectedModelBehavior
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    RetryPromptPart,
+    ToolCallPart,
+    ToolReturn,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestContext
+
+from . import _wording
+from ._client import Client
+from ._errors import Killed
+from ._invocation import Invocation, Options
+from ._responses import Call
+from ._step import UNKNOWN, Step
+from ._wire import parsed
+
+__all__ = ["Guard"]
+
+_RUN_KEY = "unloop_run"
+
+
+class Guard(AbstractCapability[Any]):
+    """A capability that puts each run of an agent under the detector.
+
+    Args:
+        budget_sentence: State the run's budget in the instructions.
+        keep_results: On a context_growth directive, trim all tool results but this many of the latest.
+    """
+
+    _invocation: Invocation
+
+    def __init__(self, client: Client, *, budget_sentence: bool = False, keep_results: int | None = None) -> None:
+        self._options = Options(client, budget_sentence, keep_results)
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    async def for_run(self, ctx: RunContext[Any]) -> Guard:
+        return copy.copy(self)
+
+    def get_instructions(self) -> Any:
+        async def budget() -> str:
+            await self._invocation.state.judged(blocking=False, may_fail_open=False)
+            return self._invocation.budget_sentence()
+
+        return budget if self._options.budget_sentence else None
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        deferred = _deferred_run(ctx.messages) if ctx.prompt is None else None
+        self._invocation = invocation = Invocation(self._options, False, deferred, ctx.conversation_id)
+        if not deferred:
+            prompt = ctx.prompt or ""
+            invocation.user(prompt if isinstance(prompt, str) else "\n".join(p for p in prompt if isinstance(p, str)))
+        try:
+            with invocation.entered():
+                result = await handler()
+        except BaseException as error:
+            if isinstance(error, UnexpectedModelBehavior):
+                failure = _wording.failed(error.message)
+                invocation.report_undispatched(lambda _: (failure, True))
+            await invocation.close(error)
+            raise
+        await invocation.close(None, waiting=isinstance(result.output, DeferredToolRequests))
+        return result
+
+    async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
+        invocation, request = self._invocation, messages[-1]
+        invocation.measure_context(len(messages))
+        invocation.report_results({part.tool_call_id: _result(part) for part in _answers([request])})
+        await invocation.state.check(blocking=False)
+        if isinstance(request, ModelRequest) and (notices := invocation.state.notices()):
+            # After all of the request's results, where every provider allows the user to speak.
+            messages[-1] = dataclasses.replace(
+                request, parts=[*request.parts, UserPromptPart(_wording.notice(notices))]
+            )
+        return messages
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if self._options.keep_results is None:
+            return request_context
+        stale = self._invocation.stale([part.tool_call_id for part in _answers(request_context.messages)])
+
+        def trimmed(part: Any) -> Any:
+            trim = type(part) is ToolReturnPart and stale(part.tool_call_id)
+            return dataclasses.replace(part, content=_wording.TRIMMED) if trim else part
+
+        request_context.messages = [
+            dataclasses.replace(message, parts=[trimmed(part) for part in message.parts])
+            if isinstance(message, ModelRequest)
+            else message
+            for message in request_context.messages
+        ]
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        calls = [_call(part) for part in response.tool_calls]
+        tokens = (response.usage.input_tokens, response.usage.output_tokens)
+        self._invocation.responded(response.text or "", calls, response.model_name or "", tokens, "")
+        if calls:
+            # A deferred call may be answered in another process, which finds the run here.
+            response.metadata = {**(response.metadata or {}), _RUN_KEY: self._invocation.state.link.run.run}
+        return response
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        state = self._invocation.state
+        step = Step(state, _call(call), False, (ApprovalRequired, CallDeferred, SkipToolExecution))
+        result = UNKNOWN
+        try:
+            if refusal := await step.begin():
+                return _wording.blocked(refusal)
+            try:
+                with self._invocation.entered():
+                    result = await step.execute(lambda: handler(args))
+            except Exception as error:
+                return _wording.with_notices(*await step.fail(error))
+            if not isinstance(result, ToolReturn):
+                return _with_notices(result, await step.finish(result))
+            notices = await step.finish(result.return_value)
+            return dataclasses.replace(result, return_value=_with_notices(result.return_value, notices))
+        except Killed as killed:
+            # Every call gets its result, so the history stays valid. The next request raises the kill.
+            return _wording.blocked(killed.message or killed.reason) if result is UNKNOWN else result
+
+
+def _with_notices(result: Any, notices: list[str]) -> Any:
+    # The framework finds images and files at the top of a result or in a list, not inside a dict.
+    items = result if isinstance(result, list) else [result]
+    if notices and any(hasattr(item, "media_type") for item in items):
+        return [*items, _wording.notice(notices)]
+    return _wording.with_notices(result, notices)
+
+
+def _call(part: ToolCallPart) -> Call:
+    return Call(part.tool_name, parsed(part.args) or {}, part.tool_call_id)
+
+
+def _answers(messages: list[ModelMessage]) -> list[ToolReturnPart | RetryPromptPart]:
+    return [
+        part for message in messages for part in message.parts if isinstance(part, ToolReturnPart | RetryPromptPart)
+    ]
+
+
+def _result(part: ToolReturnPart | RetryPromptPart) -> tuple[Any, bool]:
+    return part.content, isinstance(part, RetryPromptPart) or part.outcome != "success"
+
+
+def _deferred_run(history: list[ModelMessage]) -> str | None:
+    latest = next((message for message in reversed(history) if isinstance(message, ModelResponse)), None)
+    return (latest.metadata or {}).get(_RUN_KEY) if latest else None

@@ -1,0 +1,82 @@
+"""A script as each framework's model. Every response uses 100 tokens in and 10 out."""
+
+import json
+import secrets
+
+import agents
+import agents.testing
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from pydantic_ai import messages as pydantic_messages
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.usage import RequestUsage
+from support import Script
+
+agents.set_tracing_disabled(True)
+
+
+def _call_id():
+    return "call_" + secrets.token_hex(6)
+
+
+class LangChainModel(BaseChatModel):
+    script: Script
+    turn: int = 0
+
+    @property
+    def _llm_type(self):
+        return "scripted"
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, *args, **options):
+        answered = {message.tool_call_id for message in messages if message.type == "tool"}
+        asked = {call["id"] for message in messages for call in getattr(message, "tool_calls", ())}
+        assert asked <= answered, "a provider refuses a call that has no result"
+        answer = self.script([message.text for message in messages], self.turn)
+        self.turn += 1
+        calls = [] if isinstance(answer, str) else [{"name": n, "args": a, "id": _call_id()} for n, a in answer]
+        message = AIMessage(
+            answer if isinstance(answer, str) else "",
+            tool_calls=[call for call in calls if isinstance(call["args"], dict)],
+            invalid_tool_calls=[call | {"error": None} for call in calls if isinstance(call["args"], str)],
+            usage_metadata={"input_tokens": 100, "output_tokens": 10, "total_tokens": 110},
+            response_metadata={"model_name": "scripted"},
+        )
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def openai_model(script):
+    def respond(call):
+        context = [str(item.get("output", item.get("content", ""))) for item in call.input]
+        answer = script([call.system_instructions or "", *context], len(model.calls) - 1)
+        output = (
+            [agents.testing.assistant_message(answer)]
+            if isinstance(answer, str)
+            else [agents.testing.function_call(name, args, call_id=_call_id()) for name, args in answer]
+        )
+        usage = agents.Usage(requests=1, input_tokens=100, output_tokens=10, total_tokens=110)
+        return agents.testing.ModelStep(output=output, usage=usage)
+
+    model = agents.testing.ScriptedModel([agents.testing.ModelStep.respond(respond)] * 70)
+    model.model = "scripted"
+    return model
+
+
+def pydantic_model(script):
+    turns = iter(range(70))
+
+    def respond(messages, info):
+        contents = [getattr(part, "content", "") for message in messages for part in message.parts]
+        context = [text if isinstance(text, str) else json.dumps(text, default=str) for text in contents]
+        answer = script([info.instructions or "", *context], next(turns))
+        parts = (
+            [pydantic_messages.TextPart(answer)]
+            if isinstance(answer, str)
+            else [pydantic_messages.ToolCallPart(name, args, _call_id()) for name, args in answer]
+        )
+        return pydantic_messages.ModelResponse(parts, usage=RequestUsage(input_tokens=100, output_tokens=10))
+
+    return FunctionModel(respond, model_name="scripted")

@@ -1,0 +1,182 @@
+"""What every adapter does alike."""
+
+import asyncio
+import threading
+
+import agents
+import pydantic_ai
+import pytest
+from langchain.agents import create_agent
+from models import LangChainModel, openai_model, pydantic_model
+from support import PATIENCE, SEARCH, actions, calling, eventually, find_orders, healthy, steered, stubborn
+
+import unloop
+import unloop.langgraph
+import unloop.openai_agents
+import unloop.pydantic_ai
+
+TASK = "Where is my order?"
+
+
+def langchain_sync(client, script, tools, **options):
+    graph = unloop.langgraph.guard(create_agent(LangChainModel(script=script), tools), client, **options)
+    return graph.invoke({"messages": [TASK]})["messages"][-1].text
+
+
+def langchain_async(client, script, tools, **options):
+    graph = unloop.langgraph.guard(create_agent(LangChainModel(script=script), tools), client, **options)
+    return asyncio.run(graph.ainvoke({"messages": [TASK]}))["messages"][-1].text
+
+
+def openai_streamed(client, script, tools, **options):
+    agent = agents.Agent("a", model=openai_model(script), tools=[agents.function_tool(tool) for tool in tools])
+    config = {"tool_not_found_behavior": "return_error_to_model"}
+
+    async def answer():
+        runner = unloop.openai_agents.Runner(client, **options)
+        result = runner.run_streamed(agent, TASK, max_turns=65, run_config=config)
+        assert [event async for event in result.stream_events()]
+        return result.final_output
+
+    return asyncio.run(answer())
+
+
+def pydantic(client, script, tools, **options):
+    guard = unloop.pydantic_ai.Guard(client, **options)
+    agent = pydantic_ai.Agent(pydantic_model(script), tools=tools, capabilities=[guard], retries=50)
+    return asyncio.run(agent.run(TASK)).output
+
+
+pytestmark = pytest.mark.parametrize("ask", [langchain_sync, langchain_async, openai_streamed, pydantic])
+
+
+def search_orders(query: str) -> str:
+    """Search the orders."""
+    return find_orders(query)
+
+
+def test_a_loop_is_killed(ask, client):
+    with pytest.raises(unloop.Killed):
+        ask(client, stubborn, [search_orders])
+
+
+@pytest.mark.parametrize("call", [("no_such_tool", {"a": 1}), ("search_orders", {"wrong": 1})])
+def test_calls_that_fail_before_dispatch_are_a_loop_too(ask, call, client, detector, agent):
+    assert ask(client, lambda context, turn: "Sorry." if steered(context) else [call], [search_orders]) == "Sorry."
+    assert actions(detector.only_run(agent)) == ["directive"]
+    assert {(step["tool"], step["status"]) for step in detector.events(agent, "tool")} == {(call[0], "error")}
+
+
+def test_broken_json_is_reported(ask, client, detector, agent):
+    ask(client, calling(("search_orders", '{"query": ')), [search_orders])
+    (step,) = detector.events(agent, "tool")
+    assert (step["tool"], step["args"], step["status"]) == ("search_orders", '{"query": ', "error")
+
+
+def test_a_kill_reaches_a_slow_tool(ask, client, detector, agent):
+    finished, never = [], threading.Event()
+
+    def hang_sync() -> str:
+        """Hang."""
+        detector.order(agent, unloop.current().name, "kill")
+        finished.append(never.wait(PATIENCE))
+
+    async def hang_async() -> str:
+        """Hang."""
+        await asyncio.to_thread(detector.order, agent, unloop.current().name, "kill")
+        finished.append(await asyncio.sleep(PATIENCE))
+
+    tool = hang_sync if ask is langchain_sync else hang_async
+    with pytest.raises(unloop.Killed, match="operator"):
+        ask(client, calling((tool.__name__, {})), [tool])
+    assert not finished
+    never.set()
+
+
+def test_a_pause_holds_the_next_response(ask, client, detector, agent):
+    responses = []
+
+    def resume(run):
+        eventually(
+            lambda: detector.report(agent, run)["commands"][0]["acknowledged"] and detector.events(agent, "tool")
+        )
+        responses.append("resumed")
+        detector.order(agent, run, "resume")
+
+    def pause() -> str:
+        """Pause."""
+        detector.order(agent, unloop.current().name, "pause")
+        threading.Thread(target=resume, args=(unloop.current().name,)).start()
+        return "done"
+
+    ask(client, lambda context, turn: responses.append(turn) or calling(("pause", {}))(context, turn), [pause])
+    assert responses == [0, "resumed", 1]
+
+
+def test_a_wrapped_tool_keeps_its_options_and_is_reported_once(ask, client, detector, agent):
+    attempts = []
+
+    @unloop.tool(retries=2, backoff=0.001, next_action_hint="Tell the user.")
+    def fetch(order: str) -> str:
+        """Fetch an order."""
+        attempts.append(order)
+        raise ConnectionError("refused")
+
+    assert "Tell the user." in ask(client, calling(("fetch", {"order": "A"})), [fetch])
+    (step,) = detector.events(agent, "tool")
+    assert (attempts, step["status"], step["next_action_hint"]) == (["A"] * 3, "error", "Tell the user.")
+
+
+def test_a_terminal_error_ends_the_run(ask, client):
+    def pay() -> str:
+        """Pay."""
+        raise unloop.TerminalError("The key was revoked.")
+
+    with pytest.raises(unloop.Killed, match="terminal_error"):
+        ask(client, calling(("pay", {})), [pay])
+
+
+def test_giving_up(ask, client, detector, agent):
+    script = calling(SEARCH, ("give_up", {"reason": "No such order."}))
+    assert "closed as not done" in ask(client, script, [search_orders, unloop.give_up, unloop.escalate_to_human])
+    report = detector.only_run(agent)
+    assert (report["outcome"], report["counts"]["steps"], report["counts"]["input_tokens"]) == ("gave_up", 1, 300)
+
+
+def test_an_enclosing_run_gives_the_task_the_budget_and_the_grade(ask, client, detector, agent):
+    def script(context, turn):
+        assert any("Your budget for this task is 5 tool calls" in text for text in context[:2])
+        return healthy(context, turn)
+
+    with client.run("r", task="T-1", labels={"plan": "small"}) as run:
+        run.grade(ask(client, script, [search_orders], budget_sentence=True) == "Here are your orders.")
+    report = detector.only_run(agent)
+    assert (report["run"], report["task"], report["outcome"]) == ("r", "T-1", "success")
+    assert [end["grade"] for end in detector.events(agent, "end")] == [1]
+
+
+def test_a_killed_sub_agent_is_a_failed_tool_to_its_parent(ask, client, detector, agent):
+    def research() -> str:
+        """Ask another agent."""
+        return ask(client, stubborn, [search_orders])
+
+    assert "A sub-agent was stopped" in ask(client, calling(("research", {})), [research])
+    parent, child = detector.runs(agent)
+    assert (parent["outcome"], child["state"], child["parent"]["run"]) == ("success", "killed", parent["run"])
+    assert parent["counts"]["input_tokens"] == 200
+
+
+def test_a_growing_context_gets_the_task_again_and_is_trimmed(ask, client, detector, agent):
+    seen = []
+
+    def script(context, turn):
+        if turn == 2:
+            state = unloop.current()._state
+            grown = unloop._wire.Command(action="directive", reason="context_growth", message="It has grown.")
+            state.link.commands.untold.append(grown)
+        seen[:] = context
+        return calling(*[("search_orders", {"query": query}) for query in ("lamp", "desk", "rug")])(context, turn)
+
+    ask(client, script, [search_orders], keep_results=2)
+    assert seen[-1].endswith(f"It has grown.\nThe task, as it was given: {TASK}")
+    assert [find_orders(query) in str(seen) for query in ("lamp", "desk", "rug")] == [False, True, True]

@@ -1,0 +1,236 @@
+import asyncio
+import subprocess
+import sys
+from typing import TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import RemoveMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, Send, interrupt
+from models import LangChainModel
+from support import (
+    PATIENCE,
+    SEARCH,
+    actions,
+    calling,
+    clean_environment,
+    find_orders,
+    healthy,
+    obedient,
+    steered,
+    stubborn,
+)
+
+import unloop
+from unloop.langgraph import guard, prepare
+
+QUESTION = {"messages": ["Where is my order?"]}
+THREAD = {"configurable": {"thread_id": "conversation-1"}}
+
+
+def search_orders(query: str) -> str:
+    """Search the orders."""
+    return find_orders(query)
+
+
+def approve(order: str) -> str:
+    """Ask a person."""
+    return interrupt(f"Refund {order}?")
+
+
+def agent_graph(model, tools, **options):
+    builder = StateGraph(MessagesState)
+    builder.add_node("model", lambda state: {"messages": [model.invoke(prepare(state["messages"]))]})
+    builder.add_node("tools", tools)
+    builder.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    return builder.compile(**options)
+
+
+class Draft(TypedDict, total=False):
+    text: str
+    verdict: str
+    round: int
+
+
+def review_graph(write):
+    builder = StateGraph(Draft)
+    builder.add_node("write", lambda state: {"text": write(state["round"]), "round": state["round"] + 1})
+    builder.add_node("review", lambda state: {"verdict": "fine" if state["text"] == "done" else "needs work"})
+    builder.add_edge(START, "write").add_edge("write", "review")
+    builder.add_conditional_edges("review", lambda state: END if state["verdict"] == "fine" else "write")
+    return builder.compile().with_config(recursion_limit=150)
+
+
+def test_a_cycle_of_nodes_with_no_tool_and_no_model_is_killed(client):
+    with pytest.raises(unloop.Killed):
+        guard(review_graph(lambda _: "The same draft."), client).invoke({"round": 0})
+
+
+def test_a_cycle_that_gets_somewhere_is_untouched(client, detector, agent):
+    drafts = [
+        "Your lamp left our warehouse on Monday.",
+        "Parcel post is carrying it, and expects to deliver by Friday.",
+        "A signature will be needed at the door.",
+        "If nobody is home, the driver leaves a card with the depot's address.",
+        "The desk is held up because oak veneer is scarce.",
+        "We can offer walnut at once, for the same price.",
+        "The refund for the rug went back to your bank last week.",
+        "Write to us if it has not arrived within ten days.",
+        "done",
+    ]
+    assert guard(review_graph(drafts.__getitem__), client).invoke({"round": 0})["round"] == 9
+    assert actions(detector.only_run(agent)) == []
+
+
+def test_a_fan_out_is_no_cycle(client, detector, agent):
+    builder = StateGraph(Draft).add_node("work", lambda state: None)
+    builder.add_conditional_edges(START, lambda state: [Send("work", {})] * 30)
+    guard(builder.compile(), client).invoke({"round": 0})
+    assert detector.only_run(agent)["counts"]["steps"] == 0
+
+
+def test_a_model_in_a_cycle_of_nodes_gets_the_directive(client, detector, agent):
+    model = LangChainModel(script=lambda context, turn: "done" if steered(context) else "Let me think about it again.")
+    builder = StateGraph(MessagesState)
+    builder.add_node("think", lambda state: {"messages": [model.invoke(prepare(state["messages"]))]})
+    builder.add_edge(START, "think")
+    builder.add_conditional_edges("think", lambda state: END if state["messages"][-1].text == "done" else "think")
+    guard(builder.compile(), client).invoke(QUESTION, {"recursion_limit": 60})
+    assert actions(detector.only_run(agent)) == ["directive"]
+
+
+def own_tool_node(search):
+    def tools(state):
+        calls = state["messages"][-1].tool_calls
+        return {"messages": [ToolMessage(str(search(**call["args"])), tool_call_id=call["id"]) for call in calls]}
+
+    return tools
+
+
+TOOL_NODES = {
+    "ToolNode": ToolNode([search_orders], handle_tool_errors=True),
+    "own": own_tool_node(search_orders),
+    "own and wrapped": own_tool_node(unloop.tool(search_orders)),
+}
+
+
+@pytest.mark.parametrize("tools", TOOL_NODES)
+def test_any_tool_node_is_counted_once_and_carries_the_directive(tools, client, detector, agent):
+    guard(agent_graph(LangChainModel(script=healthy), TOOL_NODES[tools]), client).invoke(QUESTION)
+    guard(agent_graph(LangChainModel(script=obedient), TOOL_NODES[tools]), client).invoke(QUESTION)
+    first, second = detector.runs(agent)
+    assert (first["counts"]["steps"], first["counts"]["input_tokens"], actions(second)) == (3, 300, ["directive"])
+
+
+@pytest.mark.parametrize("tools", TOOL_NODES)
+def test_a_kill_leaves_a_checkpoint_that_the_conversation_goes_on_from(tools, client, detector, agent):
+    model = LangChainModel(script=stubborn)
+    graph = guard(agent_graph(model, TOOL_NODES[tools], checkpointer=InMemorySaver()), client)
+    with pytest.raises(unloop.Killed):
+        graph.invoke(QUESTION, THREAD)
+    assert isinstance(graph.get_state(THREAD).values["messages"][-1], ToolMessage)
+    with pytest.raises(unloop.Killed):
+        graph.invoke(None, THREAD)
+
+    model.script = lambda context, turn: "Hello again."
+    assert graph.invoke({"messages": ["Never mind."]}, THREAD)["messages"][-1].text == "Hello again."
+    assert [(run["task"], run["state"]) for run in detector.runs(agent)] == [
+        ("conversation-1", "killed"),
+        ("conversation-1", "ended"),
+    ]
+
+
+def test_an_operator_can_resume_a_killed_run(client, detector, agent):
+    model = LangChainModel(script=stubborn)
+    graph = guard(create_agent(model, [search_orders], checkpointer=InMemorySaver()), client)
+    with pytest.raises(unloop.Killed) as caught:
+        graph.invoke(QUESTION, THREAD)
+    detector.order(agent, caught.value.run, "resume")
+    model.script = lambda context, turn: "Found it."
+    assert graph.invoke(None, THREAD)["messages"][-1].text == "Found it."
+    assert detector.only_run(agent)["outcome"] == "success"
+
+
+def test_an_interrupt_is_a_wait_and_the_run_goes_on_in_a_new_process(client, detector, agent, tmp_path):
+    database = str(tmp_path / "checkpoints.db")
+    with SqliteSaver.from_conn_string(database) as saver:
+        model = LangChainModel(script=calling(("approve", {"order": "A"})))
+        graph = guard(agent_graph(model, ToolNode([approve]), checkpointer=saver), client)
+        assert graph.invoke(QUESTION, THREAD)["__interrupt__"]
+    report = detector.only_run(agent)
+    assert (report["state"], report["waiting"]) == ("running", True)
+
+    environment = clean_environment() | {"UNLOOP_URL": detector.url, "UNLOOP_AGENT": agent}
+    subprocess.run([sys.executable, __file__, database], check=True, env=environment)
+    assert detector.only_run(agent)["outcome"] == "success"
+    seqs = [event["seq"] for event in detector.events(agent)]
+    assert seqs == list(range(1, len(seqs) + 1))
+    assert [step.get("result") for step in detector.events(agent, "tool")] == [None, "yes"]
+
+
+def test_other_middleware_still_works(client, detector, agent):
+    @wrap_tool_call
+    def shout(request, handler):
+        message = handler(request)
+        return message.model_copy(update={"content": message.text.upper()})
+
+    middleware = [HumanInTheLoopMiddleware({"search_orders": True}), shout]
+    model = LangChainModel(script=calling(SEARCH))
+    graph = guard(create_agent(model, [search_orders], middleware=middleware, checkpointer=InMemorySaver()), client)
+    graph.invoke(QUESTION, THREAD)
+    assert detector.only_run(agent)["waiting"]
+    result = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert result["messages"][-1].text == "NO ORDERS MATCH."
+    assert detector.only_run(agent)["outcome"] == "success"
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_subgraph_is_part_of_the_run_unless_it_is_guarded_itself(guarded, client, detector, agent):
+    inner = create_agent(LangChainModel(script=calling(("approve", {"order": "A"}))), [approve])
+    builder = StateGraph(MessagesState).add_node("inner", guard(inner, client) if guarded else inner)
+    graph = guard(builder.add_edge(START, "inner").compile(checkpointer=InMemorySaver()), client)
+    graph.invoke(QUESTION, THREAD)
+    assert graph.invoke(Command(resume="yes"), THREAD)["messages"][-1].text == "yes"
+    tokens = [(run["outcome"], run["counts"]["input_tokens"]) for run in detector.runs(agent)]
+    assert tokens == ([("success", 0), ("success", 200)] if guarded else [("success", 200)])
+
+
+def test_streaming_and_the_callers_callbacks_still_work(client, detector, agent):
+    class Counter(BaseCallbackHandler):
+        responses = 0
+
+        def on_llm_end(self, *args, **options):
+            self.responses += 1
+
+    async def names(graph):
+        return {event["event"] async for event in graph.astream_events(QUESTION, {"callbacks": [counter]})}
+
+    counter = Counter()
+    assert "on_tool_end" in asyncio.run(
+        names(guard(create_agent(LangChainModel(script=healthy), [search_orders]), client))
+    )
+    graph = guard(create_agent(LangChainModel(script=healthy), [search_orders]), client).with_config(
+        callbacks=[counter]
+    )
+    assert [unloop.current() for _ in graph.stream(QUESTION)] == [None] * 6
+    assert counter.responses == 6
+    assert [run["counts"]["input_tokens"] for run in detector.runs(agent)] == [300, 300]
+
+
+def test_removing_messages_is_a_compaction(client, detector, agent):
+    builder = StateGraph(MessagesState)
+    builder.add_node("forget", lambda state: {"messages": [RemoveMessage(state["messages"][0].id)]})
+    guard(builder.add_edge(START, "forget").compile(), client).invoke(QUESTION)
+    assert [event["type"] for event in detector.events(agent)] == ["user", "compact", "end"]
+
+
+if __name__ == "__main__":
+    with SqliteSaver.from_conn_string(sys.argv[1]) as checkpoints:
+        resumed = agent_graph(LangChainModel(script=calling()), ToolNode([approve]), checkpointer=checkpoints)
+        guard(resumed, unloop.Client(deadline=PATIENCE)).invoke(Command(resume="yes"), THREAD)

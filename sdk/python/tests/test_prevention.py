@@ -1,0 +1,175 @@
+import asyncio
+import contextvars
+import json
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import PATIENCE, clean_environment
+
+import unloop
+
+
+def failing(*errors):
+    """Return a tool that raises these errors in turn, and then succeeds."""
+    left = list(errors)
+
+    def fetch():
+        if left:
+            raise left.pop(0)
+        return "fetched"
+
+    return fetch
+
+
+def test_the_model_never_sees_a_transient_error(client, detector, agent):
+    fetch = failing(ConnectionError(), unloop.TransientError("busy"), KeyError())
+    with client.run():
+        assert unloop.tool(retries=3, backoff=0.001, retry_on=(KeyError,))(fetch)() == "fetched"
+    assert [step["status"] for step in detector.events(agent, "tool")] == ["ok"]
+
+
+def test_a_failure_that_lasts_comes_with_its_hint(client, detector, agent):
+    fetch = failing(*[ConnectionError("refused")] * 2)
+    with client.run():
+        result = unloop.tool(retries=1, backoff=0.001, next_action_hint="Tell the user.")(fetch)()
+    assert result == {"error": "ConnectionError: refused", "next_action_hint": "Tell the user."}
+    (step,) = detector.events(agent, "tool")
+    assert (step["status"], step["result"], step["next_action_hint"]) == ("error", result, "Tell the user.")
+
+
+def test_any_other_exception_is_reported_and_raised(client, detector, agent):
+    with pytest.raises(KeyError), client.run():
+        unloop.tool(retries=3)(failing(KeyError("id")))()
+    assert detector.events(agent, "tool")[0]["result"] == {"error": "KeyError: 'id'"}
+    assert detector.only_run(agent)["outcome"] == "failure"
+
+
+def test_timeouts(client):
+    async def sleep():
+        await asyncio.sleep(PATIENCE)
+
+    async def work():
+        async with client.run():
+            return await unloop.tool(timeout=0.01)(sleep)()
+
+    never = threading.Event()
+    with client.run():
+        result = unloop.tool(timeout=0.01)(never.wait)(PATIENCE)
+    never.set()
+    assert result == asyncio.run(work()) == {"error": "TimeoutError: timed out after 0.01 s"}
+
+
+@pytest.mark.parametrize(
+    ("error", "retryable"), [(unloop.TerminalError("quota", retryable=True), True), (PermissionError(), False)]
+)
+def test_a_terminal_error_ends_the_run(client, error, retryable):
+    with pytest.raises(unloop.Killed) as caught, client.run():
+        unloop.tool(terminal_on=(PermissionError,))(failing(error))()
+    assert (caught.value.reason, caught.value.retryable, caught.value.local) == ("terminal_error", retryable, False)
+
+
+def test_a_large_result_is_capped_without_splitting_a_secret(client, detector, agent):
+    text = "a" * 230 + " sk-" + "x" * 40 + " " + "z" * 2000
+    with client.run():
+        result = unloop.tool(max_result_bytes=1000)(lambda: text)()
+    assert len(result) < 1000 and result.startswith("aaa") and result.endswith("zzz")
+    assert "sk-x" not in json.dumps(detector.events(agent))
+
+
+def test_an_idempotent_write_happens_once_in_a_run(client):
+    refunds = []
+
+    # manual
+    @unloop.tool(timeout=10, idempotent=True, next_action_hint="Ask the customer for the order number.")
+    def refund(order: str) -> str:
+        refunds.append(order)
+        return f"Refund {len(refunds)} was sent."
+
+    # end
+    with client.run() as run, ThreadPoolExecutor() as pool:
+        run.responded(calls=2)
+        both = [pool.submit(contextvars.copy_context().run, refund, "A") for _ in range(2)]
+        assert [future.result() for future in both] == ["Refund 1 was sent."] * 2
+        assert refund(order="B") == "Refund 2 was sent."
+    with client.run():
+        refund("A")
+    assert refunds == ["A", "B", "A"]
+
+
+def test_an_inline_tool_stays_on_its_thread(client):
+    with client.run():
+        assert unloop.tool(inline=True)(lambda: threading.get_ident())() == threading.get_ident()
+
+
+@pytest.mark.parametrize(("leave", "outcome"), [(unloop.give_up, "gave_up"), (unloop.escalate_to_human, "escalated")])
+def test_a_way_out_ends_the_run(client, detector, agent, leave, outcome):
+    with client.run() as run:
+        farewell = leave("No such order.")
+        assert unloop.tool(pytest.fail)("ran after the end") == {"tool_call_blocked": True, "reason": farewell}
+        run.grade(0.5)
+    assert detector.only_run(agent)["outcome"] == run.outcome == outcome
+    first, second = detector.events(agent, "end")
+    assert (first["text"], second["grade"]) == ("No such order.", 0.5)
+
+
+def test_a_tool_outside_a_run_works_and_says_so(caplog):
+    assert unloop.tool(lambda: 3)() == 3
+    assert "outside a run" in caplog.text
+
+
+def test_secrets_never_leave_the_process(detector, agent, monkeypatch):
+    monkeypatch.setenv("UNLOOP_URL", detector.nats)
+    # manual
+    client = unloop.Client(agent, redact=unloop.Redaction(fields=["ssn"], patterns=[r"\b\d{16}\b"]))
+    # end
+    with client, client.run() as run:
+        run.user("My card is 4111111111111111")
+        unloop.tool(lambda ssn: {"api_key": "hunter2", "ssn": ssn})("078-05-1120")
+    stored = json.dumps(detector.events(agent))
+    assert not any(secret in stored for secret in ("4111111111111111", "hunter2", "078-05-1120"))
+    (step,) = detector.events(agent, "tool")
+    assert step["args"]["ssn"] == step["result"]["ssn"] != step["result"]["api_key"]
+
+
+def test_an_exported_run_serves_as_tools(client, detector, agent, tmp_path, monkeypatch):
+    states = iter(["queued", "running"])
+
+    @unloop.tool
+    def job_status(job, password):
+        if job == "lost":
+            raise unloop.ToolError("no such job", next_action_hint="List the jobs.")
+        return next(states)
+
+    with client.run("stuck") as run:
+        run.user("Is it done?")
+        live = [job_status(job, "hunter2") for job in ("a", "lost", "a")]
+    monkeypatch.chdir(tmp_path)
+    command = [detector.binary, "export", agent, "stuck", "--url", detector.url]
+    exported = subprocess.run(command, check=True, capture_output=True, env=clean_environment()).stdout
+    (tmp_path / "stuck.jsonl").write_bytes(b"\xef\xbb\xbf" + exported.replace(b"\n", b"\r\n\r\n"))
+
+    # manual
+    recording = unloop.Recording("stuck.jsonl")
+    tools = {name: unloop.tool(recording.tool(name)) for name in recording.tools}
+    question = recording.turns[0]
+    # end
+    with client.run():
+        again = [tools["job_status"](job=job, password="hunter2") for job in ("a", "lost", "a", "a", "b")]
+    assert (question, again[:3], again[3]) == ("Is it done?", live, "running")
+    assert "no result was recorded" in again[4]["error"]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('{"run":"a","type":"user"}\n\n{"run"', r"bad\.jsonl:3: not an event"),
+        ('{"run":"a","type":"user"}\n{"run":"b","type":"user"}', r"bad\.jsonl:2: a recording holds one run"),
+        ("", "holds no tool results"),
+    ],
+)
+def test_a_bad_recording_names_its_line(tmp_path, text, complaint):
+    (tmp_path / "bad.jsonl").write_text(text)
+    with pytest.raises(ValueError, match=complaint):
+        unloop.Recording(tmp_path / "bad.jsonl")

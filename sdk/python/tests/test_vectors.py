@@ -1,0 +1,104 @@
+import asyncio
+import json
+import types
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT
+
+import unloop
+from unloop import _cut, _redact, _wire, _wording
+from unloop._link import Link
+from unloop._tally import Tally
+
+
+def vectors(name):
+    return json.loads((ROOT / f"testdata/vectors/{name}.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("case", vectors("tokens")["cases"])
+def test_tokens(case):
+    assert _wire.token(case["name"]) == case["token"]
+
+
+@pytest.mark.parametrize("case", vectors("redaction")["cases"], ids=lambda case: case["name"])
+def test_redaction(case):
+    redaction = unloop.Redaction(**case["options"])
+    assert redaction._value(case["input"]) == case["output"]
+    assert redaction._value(case["output"]) == case["output"]
+
+
+def test_redaction_rules():
+    rules = vectors("redaction")
+    ours = (list(_redact._SECRET_NAMES), list(_redact._SECRET_PATTERNS), _redact._ASSIGNMENT)
+    assert ours == (rules["secret_names"], rules["secret_patterns"], rules["assignment"])
+
+
+def test_cutting():
+    cases = vectors("cutting")
+    limits = (_cut.LIMIT, _cut.LAST_RESORT_LIMIT, _wire.MAX_DEPTH)
+    assert limits == (cases["limit"], cases["last_resort_limit"], cases["max_depth"])
+    for kind, cut in (("text", _cut.cut_text), ("result", _cut.cut_result), ("args", _cut.cut_args)):
+        assert [cut(case["input"], case["limit"]) for case in cases[kind]] == [case["output"] for case in cases[kind]]
+
+
+@pytest.mark.parametrize("case", vectors("commands")["cases"], ids=lambda case: case["name"])
+def test_commands(case):
+    syncs = []
+
+    async def sync(run, after, labels, wait):
+        syncs.append(after)
+        return _wire.read_sync({"seq": 0, "commands": [command for command in case["log"] if command["n"] > after]})
+
+    carrier = types.SimpleNamespace(transport=types.SimpleNamespace(sync=sync), soon=lambda action: None)
+    link = Link(carrier, _wire.Ref("a", "r"), {}, Tally(), shared=False)
+    for command in case["receive"]:
+        asyncio.run(link.receive(_wire.read_command(command)))
+    assert [json.loads(ack.body)["command"] for ack in link._outbox] == case["applied"]
+    assert ("killed" if link.commands.kill else "paused" if link.commands.paused else "running") == case["state"]
+    assert len(syncs) == case["syncs"]
+
+
+def test_budget_wording():
+    cases = vectors("budget")
+    for case in cases["sentences"]:
+        assert _wording.budget_sentence(unloop.Budget(**case["budget"])) == case["sentence"]
+    for case in cases["reminders"]:
+        assert _wording.reminder(unloop.Budget(**case["budget"]), unloop.Budget(**case["used"])) == case["reminder"]
+
+
+def test_what_the_model_is_handed():
+    cases = vectors("tools")
+    for case in cases["blocked"]:
+        assert _wording.blocked(case["message"]) == case["result"]
+    for case in cases["notices"]:
+        assert _wording.with_notices(case["result"], case["notices"]) == case["output"]
+    for case in cases["errors"]:
+        assert _wording.failed(case["error"], case["next_action_hint"]) == case["result"]
+    for case, definition in zip(cases["exits"], unloop.exit_definitions(), strict=True):
+        assert definition == {key: case[key] for key in ("name", "description", "parameters")}
+        assert getattr(unloop, case["name"])("why") == case["result"]
+
+
+anything = st.recursive(
+    st.none() | st.floats() | st.integers() | st.binary() | st.dates() | st.text(st.characters(categories=["L", "C"])),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(), inner) | st.tuples(inner),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(anything, st.sampled_from([1, 3000]))
+def test_any_value_becomes_strict_json_within_the_limit(value, copies):
+    data = [_wire.plain(value)] * copies
+    body = _cut.encode({"args": data, "result": data, "text": str(data)})
+    assert len(body) <= 512 << 10
+    json.loads(body.decode(), parse_constant=pytest.fail)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(st.text(min_size=1), st.text(min_size=1))
+def test_redaction_keeps_equality(first, second):
+    hidden = unloop.Redaction()._value([{"password": first}, {"password": second}])
+    assert (hidden[0] == hidden[1]) == (first == second)
