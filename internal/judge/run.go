@@ -67,6 +67,8 @@ type Outcome struct {
 	Refused error
 	// Step is set when the event completed a step.
 	Step *signals.StepNote
+	// Findings are what the signals made of the event, whether or not a command came of it.
+	Findings []signals.Finding
 }
 
 // New returns a run that has sent nothing yet.
@@ -106,7 +108,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 		r.creditRecovery()
 	}
 
-	out := Outcome{Step: reading.Step}
+	out := Outcome{Step: reading.Step, Findings: reading.Findings}
 	reply := s.Standing
 	if e.Type != event.End {
 		if c := r.decide(e, reading, response, at); c != nil {

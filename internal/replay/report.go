@@ -31,6 +31,11 @@ func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Steps + v.Steps, u.Tokens + v.Tokens, u.CostUSD + v.CostUSD}
 }
 
+// Minus returns the difference.
+func (u Usage) Minus(v Usage) Usage {
+	return Usage{u.Steps - v.Steps, u.Tokens - v.Tokens, u.CostUSD - v.CostUSD}
+}
+
 // String leaves out what the events did not report.
 func (u Usage) String() string {
 	parts := []string{Count(u.Steps, "step")}
@@ -53,8 +58,7 @@ func (r *Run) Saved() Usage {
 	if r.AtStop == nil {
 		return Usage{}
 	}
-	all, before := UsageOf(r.Summary().Counts), UsageOf(*r.AtStop)
-	return Usage{all.Steps - before.Steps, all.Tokens - before.Tokens, all.CostUSD - before.CostUSD}
+	return UsageOf(r.Summary().Counts).Minus(UsageOf(*r.AtStop))
 }
 
 // Report tells a person which runs looped, where and why, and what stopping them would have saved.

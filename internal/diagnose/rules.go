@@ -1,0 +1,211 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/unloop/unloop/event"
+)
+
+// rut is the stretch of a run in which it looped, with what led up to it.
+type rut struct {
+	steps
+	// earlier are the steps before it, as far as they are remembered.
+	earlier steps
+	command event.Command
+	// kind is the signals' own name for the finding behind the command.
+	kind string
+	// firstPrompt is the size of the run's first prompt, and compacted says that its context has been summarised.
+	firstPrompt int64
+	compacted   bool
+}
+
+// A rule returns the steps that show its cause, or none.
+type rule struct {
+	cause Cause
+	shows func(rut) steps
+}
+
+// The first rule that fits wins, so the narrower ones come first.
+var rules = []rule{
+	{RetryingError, retryingError},
+	{OverBudget, overBudget},
+	{OldFailure, oldFailure},
+	{Undoing, undoing},
+	{UnseenWrite, unseenWrite},
+	{RewordedPlan, rewordedPlan},
+	{LostGoal, lostGoal},
+	{Rephrasing, rephrasing},
+}
+
+// classify returns the likely cause and the steps that show it.
+func (r rut) classify() (Cause, steps) {
+	switch r.command.Reason {
+	case event.Stall:
+		return HungCall, nil
+	case event.ResultSize:
+		return OversizedResult, nil
+	case event.RunFamily:
+		return HandedOn, nil
+	}
+	for _, rule := range rules {
+		if shown := rule.shows(r); len(shown) > 0 {
+			return rule.cause, shown
+		}
+	}
+	return NoStopCondition, r.steps
+}
+
+func (r rut) calls() steps { return r.where(func(s step) bool { return !s.message }) }
+
+func retryingError(r rut) steps {
+	failed := r.where(func(s step) bool { return s.failed })
+	if r.command.Reason == event.ErrorStreak || len(failed) >= 2 && 5*len(failed) >= 2*len(r.calls()) && r.most(r.calls()) {
+		return failed
+	}
+	return nil
+}
+
+func overBudget(r rut) steps {
+	limits := []event.Reason{event.MaxSteps, event.MaxTokens, event.MaxCost, event.MaxDuration, event.Velocity}
+	if fresh := r.where(func(s step) bool { return s.fresh }); slices.Contains(limits, r.command.Reason) && r.calls().most(fresh) {
+		return fresh
+	}
+	return nil
+}
+
+// oldFailure looks for a failure that the model keeps naming, though the results no longer do.
+func oldFailure(r rut) steps {
+	all := slices.Concat(r.earlier, r.steps)
+	for i, old := range slices.Backward(all) {
+		if !old.failed || slices.ContainsFunc(all[i+1:], func(s step) bool { return s.failure == old.failure }) {
+			continue
+		}
+		// What the model was saying before the failure is its task, and no sign of fixation.
+		complaint := old.complaint
+		for _, s := range all[:i+1] {
+			complaint = complaint.without(s.text).without(s.args)
+		}
+		enough := max(3, len(complaint)/2)
+		naming := r.where(func(s step) bool {
+			return s.seq > old.seq && !s.failed && complaint.shared(s.result) < enough && max(complaint.shared(s.text), complaint.shared(s.args)) >= enough
+		})
+		if len(naming) >= 2 && r.most(naming) {
+			for j := range naming {
+				naming[j].failure = old.failure
+			}
+			return naming
+		}
+	}
+	return nil
+}
+
+// undoing looks for two different writes to one thing, which take turns.
+func undoing(r rut) steps {
+	writes := r.where(func(s step) bool { return s.write })
+	var turns steps
+	for i := 2; i < len(writes); i++ {
+		a, b := writes[i-2], writes[i-1]
+		if writes[i].call == a.call && a.call != b.call && a.args.shared(b.args) > 0 {
+			turns = append(turns, a, b)
+		}
+	}
+	if len(turns) == 0 && r.kind == "undo" {
+		return r.calls()
+	}
+	return turns
+}
+
+// unseenWrite looks for one write made again after a read of the same thing that lacks what was written.
+func unseenWrite(r rut) (shown steps) {
+	calls := r.calls()
+	for i, write := range calls {
+		again := slices.IndexFunc(calls[i+1:], func(s step) bool { return s.write })
+		if !write.write || again < 0 || calls[i+1+again].shape != write.shape {
+			continue
+		}
+		for _, read := range calls[i+1 : i+1+again] {
+			written := write.args.without(read.args)
+			if !read.failed && len(written) < len(write.args) && 3*written.shared(read.result) < 2*len(written) {
+				shown = append(shown, write)
+			}
+		}
+	}
+	return shown
+}
+
+// minPlanWords tells a plan from an acknowledgement or a value.
+const minPlanWords = 6
+
+// rewordedPlan looks for prose that changes its words and not its matter, in messages or in notes that a tool only stores.
+func rewordedPlan(r rut) (shown steps) {
+	var last words
+	for _, s := range r.steps {
+		prose := s.text
+		if !s.message {
+			prose = s.args
+		}
+		if len(prose) < minPlanWords || !s.message && (!s.write || len(s.text) > 0 && s.text.likeness(prose) < 0.5) {
+			continue
+		}
+		if last.likeness(prose) >= 0.5 {
+			shown = append(shown, s)
+		}
+		last = prose
+	}
+	if r.most(shown) && distinct(shown, callOf) > 1 {
+		return shown
+	}
+	return nil
+}
+
+// A context has grown once the prompt has doubled and gained this many tokens. A long result is a page or more.
+const (
+	grownTokens = 8000
+	longResult  = 1000
+)
+
+// lostGoal looks for several long results fetched again, in a context that has grown or been summarised.
+func lostGoal(r rut) steps {
+	if r.command.Reason == event.ContextGrowth {
+		return r.steps
+	}
+	var prompt, fetched int64
+	for _, s := range slices.Concat(r.earlier, r.steps) {
+		prompt, fetched = max(prompt, s.inputTokens), fetched+s.resultBytes
+	}
+	const bytesPerToken = 4
+	grown := r.compacted || prompt >= r.firstPrompt+max(r.firstPrompt, grownTokens) || prompt == 0 && fetched >= grownTokens*bytesPerToken
+	rereads := r.where(func(s step) bool { return !s.fresh && !s.write && s.resultBytes >= longResult })
+	long := func(s step) bool { return s.resultBytes >= longResult }
+	several := distinct(slices.Concat(r.earlier, r.steps).where(long), callOf) >= 3 && distinct(rereads, callOf) >= 2
+	if grown && several && r.calls().most(rereads) && len(rewordings(rereads)) == 0 {
+		return rereads
+	}
+	return nil
+}
+
+func rephrasing(r rut) steps {
+	if shown := rewordings(r.calls()); r.most(r.calls()) {
+		return shown
+	}
+	return nil
+}
+
+// rewordings returns the reads with one tool, if they are most of the calls and ask in other words for the same result.
+// Calls that differ only in their numbers are counting, not rewording.
+func rewordings(calls steps) steps {
+	tool := commonest(calls, toolOf)
+	reads := calls.where(func(s step) bool { return s.tool == tool && !s.write })
+	reworded := 0
+	for i := 1; i < len(reads); i++ {
+		a, b := reads[i-1], reads[i]
+		sameResult := a.result.without(a.args).likeness(b.result.without(b.args)) >= 0.7 || len(a.result)+len(b.result) == 0
+		if a.shape != b.shape && sameResult && (a.args.shared(b.args) > 0 || a.resultBytes < longResult) {
+			reworded++
+		}
+	}
+	if calls.most(reads) && distinct(reads, shapeOf) >= 3 && 3*reworded >= len(reads) {
+		return reads
+	}
+	return nil
+}
