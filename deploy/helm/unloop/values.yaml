@@ -1,0 +1,167 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: unloop
+  # Empty means the chart's appVersion. A digest wins over the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Replaces RELEASE-unloop as the start of every object's name.
+fullnameOverride: ""
+
+# The policy, as in docs/policy.md. What you give is merged over this. A change rolls the detectors, and is taken up.
+policy:
+  version: 1
+  # observe records what would have happened; steer adds directives and hard caps; enforce adds kills.
+  mode: observe
+  # If detection kills more than this share of an agent's runs, that agent drops to steer. null turns it off.
+  brake:
+    kill_share: 0.05
+    window: 10m
+    min_runs: 50
+# A whole policy file in place of the above, with nothing merged in: --set-file policyFile=policy.yaml
+policyFile: ""
+
+# By default the chart makes an operator's, a viewer's and an agents' token, and keeps them in the Secret NAME-auth.
+tokens:
+  # A Secret whose key tokens.yaml is a tokens file, in place of the generated one. Changes need no restart.
+  existingSecret: ""
+  # Whether the generated file has the token that is good for every agent's name.
+  sharedAgentToken: true
+  # Further entries for the generated file, as `detector token` writes them: name, role, agents, sha256.
+  extra: []
+
+redaction:
+  # A Secret whose key redact-key is shared by the detectors and the agents' SDKs. Default: generated, in NAME-auth.
+  existingSecret: ""
+
+# The number of detectors when autoscaling is off.
+replicas: 2
+autoscaling:
+  enabled: true
+  minReplicas: 2
+  # Never more than storage.partitions, since a further replica would have nothing to judge.
+  maxReplicas: 8
+  targetCPUPercent: 70
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 2Gi}
+# Memory for runs' state in each detector.
+cacheBytes: 512MiB
+logLevel: info
+
+storage:
+  # The first token of every subject.
+  prefix: unloop
+  # Fixed at the first start.
+  partitions: 16
+  # How long events are kept, and how long commands, summaries and standing kills are.
+  retention: 168h
+  runRetention: 720h
+  # The size of the event stream. With the other streams it takes 1.6 times this.
+  maxBytes: 4GiB
+
+service:
+  type: ClusterIP
+  port: 8844
+  annotations: {}
+
+notifications:
+  # The URL of every member of an Alertmanager cluster.
+  alertmanagers: []
+  # A Secret with slack-url, or webhook-url and webhook-secret, or all three.
+  existingSecret: ""
+  # Whether notifications may quote tools' errors, which can be private.
+  quoteErrors: false
+  # Where people reach the console, for links.
+  externalURL: ""
+
+metrics:
+  # Serve /metrics without a token. It names every agent.
+  public: false
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+    # With tokens.existingSecret: that Secret's key which holds a viewer's token.
+    tokenKey: viewer-token
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    # What Grafana's sidecar looks for.
+    labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach the detectors: agents, Prometheus, an ingress. Default: pods of this namespace.
+  from:
+    - podSelector: {}
+  # Peers that may reach the chart's NATS, besides the detectors.
+  natsFrom: []
+
+# The chart's own NATS.
+nats:
+  enabled: true
+  # 1, or 3 or 5 to survive the loss of a node. Choose before the first install: a single server's data does not join a cluster.
+  replicas: 1
+  image:
+    repository: nats
+    tag: 2.15.3-alpine
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Agents that report over NATS in place of HTTP. Each gets an account that reaches its own subjects alone.
+  agents: []
+  # A Secret with detector-password, route-password and agent-NAME-password. Default: generated, in NAME-auth.
+  existingSecret: ""
+  # How often JetStream syncs to disk: a duration, or always.
+  syncInterval: 2m
+  persistence:
+    size: 10Gi
+    storageClass: ""
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    fsGroup: 1000
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# An existing NATS, 2.11 or later with JetStream, for when nats.enabled is false.
+externalNats:
+  # Several are separated by commas. Credentials go in the Secret.
+  url: ""
+  streamReplicas: 1
+  # user: the Secret has the keys user and password. token: token. creds: nats.creds.
+  auth: none
+  existingSecret: ""
+  # A Secret with ca.crt, and one with tls.crt and tls.key for a client certificate.
+  caSecret: ""
+  certificateSecret: ""
+
+# Every flag of `detector serve` has an UNLOOP_ variable.
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
