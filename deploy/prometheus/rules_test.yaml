@@ -4,6 +4,7 @@ rule_files: [../helm/unloop/files/rules.yaml]
 evaluation_interval: 1m
 tests:
   - name: UnloopDeployRegressed
+    interval: 1m
     input_series:
       - {series: 'unloop_deploy_verdict{job="unloop",agent="a",version="v2",verdict="regressed"}', values: 0x9 1x10}
       - {series: 'unloop_deploy_verdict{job="unloop",agent="a",version="v3",verdict="regressed"}', values: 0x20}
@@ -19,6 +20,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopdeployregressed
 
   - name: UnloopLoopRateHigh
+    interval: 1m
     input_series:
       - {series: 'unloop_runs_total{job="unloop",instance="1",agent="a"}', values: 0+50x90}
       - {series: 'unloop_runs_total{job="unloop",instance="2",agent="a"}', values: 0+50x90}
@@ -36,6 +38,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooploopratehigh
 
   - name: UnloopIncident
+    interval: 1m
     input_series:
       - {series: 'unloop_incidents{job="unloop"}', values: 0x9 1x10}
     alert_rule_test:
@@ -49,6 +52,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopincident
 
   - name: UnloopBrakeApplied
+    interval: 1m
     input_series:
       - {series: 'unloop_brake{job="unloop",instance="1",agent="a",by="detector"}', values: 0x9 1 stale}
       - {series: 'unloop_brake{job="unloop",instance="2",agent="a",by="detector"}', values: _x12 1x10}
@@ -64,6 +68,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopbrakeapplied
 
   - name: UnloopDailyBudgetSpent
+    interval: 1m
     input_series:
       - {series: 'unloop_daily_budget_spent{job="unloop",agent="a"}', values: 0x9 1x10}
     alert_rule_test:
@@ -77,6 +82,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopdailybudgetspent
 
   - name: UnloopKillsNotObeyed
+    interval: 1m
     input_series:
       - {series: 'unloop_disobeyed_kills{job="unloop",agent="a"}', values: 0x9 2x10}
     alert_rule_test:
@@ -90,6 +96,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopkillsnotobeyed
 
   - name: UnloopKillsNotAcknowledged
+    interval: 1m
     input_series:
       - {series: 'unloop_unacknowledged_kills{job="unloop",agent="a"}', values: 1x19 6x20}
     alert_rule_test:
@@ -103,6 +110,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopkillsnotacknowledged
 
   - name: UnloopWrongKills
+    interval: 1m
     input_series:
       - {series: 'unloop_kills_total{job="unloop",agent="a",reason="cycle"}', values: 0+1x20}
       - {series: 'unloop_wrong_kills_total{job="unloop",agent="a",reason="cycle"}', values: 0x4 2x9 4x10}
@@ -117,6 +125,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopwrongkills
 
   - name: UnloopCapBlind
+    interval: 1m
     input_series:
       - {series: 'unloop_blind_cap_runs_total{job="unloop",agent="a",reason="max_cost"}', values: 0x9 1+1x30}
     alert_rule_test:
@@ -130,6 +139,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopcapblind
 
   - name: UnloopAgentSilent
+    interval: 1m
     input_series:
       - {series: 'unloop_agent_last_seen_timestamp_seconds{job="unloop",agent="a"}', values: 0+60x60 3600x60}
       - {series: 'unloop_runs_total{job="unloop",agent="a"}', values: 0+10x60 600x60}
@@ -146,6 +156,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopagentsilent
 
   - name: UnloopDetectorAbsent
+    interval: 1m
     input_series:
       - {series: 'unloop_partitions{job="unloop"}', values: 16x9 stale}
     alert_rule_test:
@@ -159,6 +170,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopdetectorabsent
 
   - name: UnloopPartitionUnowned
+    interval: 1m
     input_series:
       - {series: 'unloop_partitions{job="unloop",instance="1"}', values: 16x20}
       - {series: 'unloop_partitions{job="unloop",instance="2"}', values: 16x9 stale}
@@ -175,6 +187,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooppartitionunowned
 
   - name: UnloopLagHigh
+    interval: 1m
     input_series:
       - {series: 'unloop_lag_events{job="unloop",partition="0"}', values: 10x9 6000x20}
       - {series: 'unloop_lag_events{job="unloop",partition="1"}', values: 10x9 6000x20}
@@ -189,6 +202,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooplaghigh
 
   - name: UnloopLagHigh, by latency
+    interval: 1m
     input_series:
       - {series: 'unloop_verdict_latency_seconds_bucket{job="unloop",le="1"}', values: 0+100x9 900x20}
       - {series: 'unloop_verdict_latency_seconds_bucket{job="unloop",le="5"}', values: 0+100x30}
@@ -204,8 +218,10 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooplaghigh
 
   - name: UnloopStreamFilling
+    interval: 1m
     input_series:
       - {series: 'unloop_stream_usage_ratio{job="unloop",stream="events"}', values: 0.5x9 0.95x20}
+      - {series: 'unloop_stream_usage_ratio{job="unloop",stream="rejects"}', values: 1x30}
     alert_rule_test:
       - {alertname: UnloopStreamFilling, eval_time: 14m}
       - alertname: UnloopStreamFilling
@@ -217,6 +233,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopstreamfilling
 
   - name: UnloopStoreErrors
+    interval: 1m
     input_series:
       - {series: 'unloop_store_errors_total{job="unloop"}', values: 0 5x19 10+5x20}
     alert_rule_test:
@@ -230,6 +247,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopstoreerrors
 
   - name: UnloopCacheTooSmall
+    interval: 1m
     input_series:
       - {series: 'unloop_events_total{job="unloop"}', values: 0+1000x60}
       - {series: 'unloop_rebuilds_total{job="unloop"}', values: 0+500x60}
@@ -245,6 +263,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopcachetoosmall
 
   - name: UnloopPolicyUnreadable
+    interval: 1m
     input_series:
       - {series: 'unloop_policy_ok{job="unloop",instance="1"}', values: 1x20}
       - {series: 'unloop_policy_ok{job="unloop",instance="2"}', values: 1x9 0x10}
@@ -259,6 +278,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooppolicyunreadable
 
   - name: UnloopEventsRejected
+    interval: 1m
     input_series:
       - {series: 'unloop_events_total{job="unloop"}', values: 0+1000x60}
       - {series: 'unloop_rejected_events_total{job="unloop",cause="invalid"}', values: 0+1x19 100+100x40}
@@ -273,6 +293,7 @@ tests:
               runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unloopeventsrejected
 
   - name: UnloopNotificationsFailing
+    interval: 1m
     input_series:
       - {series: 'unloop_notifications_total{job="unloop",receiver="slack",result="failed"}', values: 0 1x19 2+1x20}
       - {series: 'unloop_notifications_total{job="unloop",receiver="webhook",result="sent"}', values: 0+1x40}

@@ -32,6 +32,8 @@ type ledger struct {
 
 	changed   bool
 	refreshed map[string]time.Time
+	// began keeps the Since, and so the id, of a notice the same from one attempt to the next.
+	began map[string]time.Time
 }
 
 // delivery is a notice, and what to record once it has arrived.
@@ -75,7 +77,8 @@ func (l *ledger) save(ctx context.Context, store Store, key string) error {
 // due lists what the receiver has yet to hear, most urgent first.
 func (l *ledger) due(state State, now time.Time, refresh, groupInterval time.Duration) []delivery {
 	var due []delivery
-	over := maps.Clone(l.Firing)
+	over, began := maps.Clone(l.Firing), l.began
+	l.began = map[string]time.Time{}
 	for _, n := range state.Firing {
 		key := n.key()
 		delete(over, key)
@@ -83,9 +86,8 @@ func (l *ledger) due(state State, now time.Time, refresh, groupInterval time.Dur
 		if told && (refresh == 0 || now.Sub(l.refreshed[key]) < refresh) {
 			continue
 		}
-		if told {
-			n.Since = first.Since
-		}
+		n.Since = cmp.Or(first.Since, began[key], n.Since)
+		l.began[key] = n.Since
 		n.Status, n.ID = firing, Digest(fmt.Sprint(key, n.Since.UnixNano()))
 		due = append(due, delivery{n, func() {
 			l.refreshed[key] = now

@@ -168,6 +168,7 @@ func TestFailuresBackOffAndLoseNothing(t *testing.T) {
 	state.Waiters = waiters("a", 0, 3)
 	in.answer(func(string, http.Header) int { return http.StatusBadGateway })
 	for second := range 600 {
+		state.Firing[0].Since = noon.Add(time.Duration(second) * time.Second)
 		tell(n, 0, time.Duration(second)*time.Second, state)
 	}
 	attempts := in.take()

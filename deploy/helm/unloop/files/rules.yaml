@@ -115,7 +115,7 @@ groups:
           runbook_url: https://github.com/unloop/unloop/blob/main/docs/runbooks.md#unlooplaghigh
 
       - alert: UnloopStreamFilling
-        expr: max by (namespace, job, stream) (unloop_stream_usage_ratio) > 0.9
+        expr: max by (namespace, job, stream) (unloop_stream_usage_ratio{stream!="rejects"}) > 0.9
         for: 5m
         labels: {severity: critical}
         annotations:
