@@ -1,0 +1,147 @@
+package hook
+
+import (
+	"cmp"
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unloop/unloop/event"
+)
+
+// CLI names a coding CLI. It is also the default agent of its runs.
+type CLI string
+
+// The CLIs that are served.
+const (
+	Claude CLI = "claude-code"
+	Codex  CLI = "codex"
+	Gemini CLI = "gemini-cli"
+)
+
+// payload is what any of the three CLIs writes to a hook.
+type payload struct {
+	Name       string `json:"hook_event_name"`
+	Session    string `json:"session_id"`
+	Transcript string `json:"transcript_path"`
+	Model      string `json:"model"`
+	SubAgent   string `json:"agent_id"`
+	AgentType  string `json:"agent_type"`
+	// Only Codex sends a turn, and only Gemini CLI a timestamp.
+	Turn      string `json:"turn_id"`
+	Timestamp string `json:"timestamp"`
+
+	Tool        string          `json:"tool_name"`
+	CallID      string          `json:"tool_use_id"`
+	Input       json.RawMessage `json:"tool_input"`
+	Response    json.RawMessage `json:"tool_response"`
+	Error       json.RawMessage `json:"error"`
+	Interrupted bool            `json:"is_interrupt"`
+	DurationMS  float64         `json:"duration_ms"`
+
+	Prompt       string `json:"prompt"`
+	Source       string `json:"source"`
+	LastMessage  string `json:"last_assistant_message"`
+	Answer       string `json:"prompt_response"`
+	Notification string `json:"notification_type"`
+}
+
+func (p *payload) cli() CLI {
+	switch {
+	case p.Turn != "", strings.HasPrefix(path.Base(p.Transcript), "rollout-"):
+		return Codex
+	case p.Timestamp != "", slices.Contains([]string{"BeforeTool", "AfterTool", "BeforeAgent", "AfterAgent"}, p.Name):
+		return Gemini
+	}
+	return Claude
+}
+
+// A moment is what a hook event means, whatever its CLI calls it.
+type moment int
+
+const (
+	unknown moment = iota
+	prompted
+	beforeTool
+	afterTool
+	compacted
+	waiting
+	finished
+)
+
+var moments = map[string]moment{
+	"UserPromptSubmit": prompted, "BeforeAgent": prompted,
+	"PreToolUse": beforeTool, "BeforeTool": beforeTool,
+	"PostToolUse": afterTool, "PostToolUseFailure": afterTool, "AfterTool": afterTool,
+	"PreCompact":        compacted,
+	"PermissionRequest": waiting, "Interrupt": waiting,
+	"Stop": finished, "StopFailure": finished, "SubagentStop": finished, "AfterAgent": finished, "SessionEnd": finished,
+}
+
+func (p *payload) moment() moment {
+	if p.Name == "Notification" && p.Notification == "ToolPermission" {
+		return waiting
+	}
+	return moments[p.Name]
+}
+
+// byPerson reports whether a person typed the prompt, as far as the CLI says.
+func (p *payload) byPerson() bool { return p.Source == "" || p.Source == "user" }
+
+// events returns what the payload reports. last is what closes a turn.
+func (p *payload) events(last event.Event) []*event.Event {
+	var events []*event.Event
+	switch p.moment() {
+	case prompted:
+		events = append(events, &event.Event{Type: event.User, Text: p.Prompt, Auto: !p.byPerson()})
+	case beforeTool:
+		events = append(events, &event.Event{Type: event.Call, Tool: p.Tool, CallID: p.CallID, Args: p.Input})
+	case afterTool:
+		step := &event.Event{Type: event.Tool, Tool: p.Tool, CallID: p.CallID, Args: p.Input, DurationMS: max(0, p.DurationMS)}
+		step.Result, step.Status = p.result()
+		if events = append(events, step); p.Interrupted {
+			events = append(events, &event.Event{Type: event.Wait})
+		}
+	case compacted:
+		events = append(events, &event.Event{Type: event.Compact})
+	case waiting:
+		events = append(events, &event.Event{Type: event.Wait})
+	case finished:
+		if text := cmp.Or(p.LastMessage, p.Answer); text != "" {
+			events = append(events, &event.Event{Type: event.Message, Text: text})
+		}
+		events = append(events, &last)
+	}
+	for _, e := range events {
+		e.Time, e.Model = time.Now().UTC(), p.Model
+	}
+	return events
+}
+
+// result leaves the status unknown where the CLI does not tell.
+func (p *payload) result() (json.RawMessage, event.Status) {
+	if p.Name == "PostToolUseFailure" {
+		return p.Error, event.StatusError
+	}
+	var response struct {
+		// Gemini CLI sends what the model reads beside what the person sees.
+		ForModel json.RawMessage `json:"llmContent"`
+		Error    any             `json:"error"`
+		IsError  bool            `json:"isError"`
+	}
+	// A response of any other shape is simply passed on.
+	_ = json.Unmarshal(p.Response, &response)
+	result := p.Response
+	if response.ForModel != nil {
+		result = response.ForModel
+	}
+	switch {
+	case response.IsError, p.cli() == Gemini && response.Error != nil:
+		return result, event.StatusError
+	case p.cli() == Codex:
+		return result, ""
+	}
+	return result, event.StatusOK
+}
