@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/store"
 )
@@ -38,7 +39,7 @@ const (
 // It is urgent when a rebuild or the next owner could go wrong without it.
 func (p *partition) advance(ctx context.Context, r *run, entry store.Entry, urgent bool) error {
 	record, revision := &r.record, p.regime.Settings.Revision
-	urgent = urgent || record.Tail.From == 0 || record.Summary == nil || record.Summary.Outcome != "" || record.Summary.Waiting
+	urgent = urgent || record.Tail.From == 0 || record.Summary == nil || record.Summary.State == event.Ended || record.Summary.Waiting
 	r.cover(entry)
 	if last := len(record.Settings) - 1; last < 0 || record.Settings[last].Revision != revision {
 		record.Settings = append(slices.Clip(record.Settings), store.SettingsFrom{Position: entry.Position, Revision: revision})
@@ -167,7 +168,8 @@ func (p *partition) gather(how thoroughness) ([]*run, []*store.Record) {
 }
 
 func (p *partition) putRecords(ctx context.Context, runs []*run, records []*store.Record) error {
-	err := p.store.PutRecords(ctx, records)
+	// The answers are awaited even when the partition is lost, since what was stored has to be counted.
+	err := p.store.PutRecords(context.WithoutCancel(ctx), records)
 	if err != nil && !errors.Is(err, store.ErrConflict) {
 		p.trouble(err)
 		for i, r := range runs {
@@ -232,5 +234,5 @@ func (e *Engine) Flush(ctx context.Context) {
 }
 
 func hasEnded(s *model.Summary) bool {
-	return s != nil && s.Outcome != "" && s.Outcome != model.OutcomeSilent
+	return s != nil && (s.State == event.Ended || s.State == event.Killed) && s.Outcome != model.OutcomeSilent
 }

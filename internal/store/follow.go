@@ -60,9 +60,23 @@ func (s *Store) follow(ctx context.Context, src source) iter.Seq2[delivery, erro
 // scan yields what a source holds now. It ends at the first error.
 func (s *Store) scan(ctx context.Context, src source) iter.Seq2[delivery, error] {
 	return func(yield func(delivery, error) bool) {
-		err := s.pull(ctx, &src, func(d delivery) bool { return d.Msg != nil && yield(d, nil) && d.pending > 0 })
-		if err != nil {
-			yield(delivery{}, fmt.Errorf("read %s: %w", src.filter, err))
+		started, wanted := time.Now(), true
+		for {
+			err := s.pull(ctx, &src, func(d delivery) bool {
+				wanted = d.Msg == nil || yield(d, nil)
+				return wanted && d.pending > 0
+			})
+			var next *storedMessage
+			if err == nil && wanted && s.Config.Replicas > 1 {
+				// The consumer may have been on a node that is behind.
+				next, err = s.nextFromLeader(ctx, src.stream, src.filter, src.after+1)
+			}
+			if err != nil {
+				yield(delivery{}, fmt.Errorf("read %s: %w", src.filter, err))
+			}
+			if next == nil || next.Time.After(started) || !Sleep(ctx, 20*time.Millisecond) {
+				return
+			}
 		}
 	}
 }
@@ -90,7 +104,7 @@ func (s *Store) pull(ctx context.Context, src *source, handle func(delivery) boo
 	silence := time.NewTicker(pullSilence)
 	defer silence.Stop()
 	var received, asked uint64
-	heard := true
+	heard, created := true, time.Now()
 	for {
 		for ; asked <= pullBatch; asked += pullBatch {
 			if err := s.conn.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+address, subscription.Subject, request); err != nil {
@@ -122,6 +136,11 @@ func (s *Store) pull(ctx context.Context, src *source, handle func(delivery) boo
 			d.position, sent = max(src.after, number(msg.Header.Get("Nats-Last-Stream"))), number(msg.Header.Get("Nats-Last-Consumer"))
 		case msg.Header.Get("Nats-Pending-Messages") != "":
 			asked -= min(asked, number(msg.Header.Get("Nats-Pending-Messages")))
+			continue
+		case status == "503" && received == 0 && time.Since(created) < pullSilence:
+			// In a cluster, word of a new consumer takes a moment to get round.
+			Sleep(ctx, 5*time.Millisecond)
+			asked -= pullBatch
 			continue
 		default:
 			return fmt.Errorf("the consumer answered %s %s", status, msg.Header.Get("Description"))

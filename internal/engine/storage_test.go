@@ -1,0 +1,81 @@
+package engine_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/service"
+	"github.com/unloop/unloop/internal/testbed"
+)
+
+func TestAFullStreamRefusesEventsUntilOldOnesAreJudged(t *testing.T) {
+	r := newRig(t, testbed.Options{Preset: "strict", Change: func(o *service.Options) { o.Streams.MaxBytes = 1 << 20 }})
+	call := `{"type":"call","tool":"search","args":{}}`
+	r.judge("live", call, call)
+	r.Stop()
+	filler, stored := []byte(`{"type":"end","text":"`+strings.Repeat("x", 10<<10)+`"}`), 0
+	fill := func() error {
+		_, err := r.js.Publish(t.Context(), fmt.Sprint("unloop.steps.a.filler", stored), filler)
+		if err == nil {
+			stored++
+		}
+		return err
+	}
+	for fill() == nil {
+		if stored > 200 {
+			t.Fatal("the stream takes more than its size")
+		}
+	}
+	r.start()
+	testbed.Eventually(t, fill)
+	r.awaitMetric(float64(stored), "unloop_runs_total")
+	if must(testbed.Metric(r.HTTPURL, "unloop_events_trimmed_total")) == 0 {
+		t.Error("making room was not counted")
+	}
+	r.restart()
+	if v := r.judge("live", call); v.Action != event.Directive {
+		t.Errorf("a run whose events were trimmed got %+v for its third call", v)
+	}
+}
+
+func TestPurgeLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	r := &rig{T: t, options: testbed.Options{Change: func(o *service.Options) { o.Embedded.Dir = dir }}}
+	r.start()
+	step := func(word string) []string {
+		return slices.Repeat([]string{strings.Replace(repeat, "nothing found", word, 1)}, 14)
+	}
+	r.judge("kept", step("harmless-word")...)
+	r.judge("r", step("private-word")...)
+	r.Detector.Reject(t.Context(), ref("r"), "test", []byte("private-word"), event.ErrMalformed)
+	if err := r.Detector.Purge(t.Context(), ref("r")); err != nil {
+		t.Fatal(err)
+	}
+	_, err := r.Detector.Report(t.Context(), ref("r"))
+	if again := r.Detector.Purge(t.Context(), ref("r")); !errors.Is(err, model.ErrUnknownRun) || !errors.Is(again, model.ErrUnknownRun) {
+		t.Errorf("the purged run gives %v and %v", err, again)
+	}
+	if v := r.judge("r", repeat); v.Action != event.Continue || v.Seq != 1 || len(r.storedCommands()) != 1 {
+		t.Errorf("the name, used again, got %+v", v)
+	}
+	r.Stop()
+	var disk []byte
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path)
+		disk = append(disk, data...)
+		return nil
+	})
+	if bytes.Contains(disk, []byte("private-word")) || !bytes.Contains(disk, []byte("harmless-word")) {
+		t.Error("the disk holds the purged run, or not the other")
+	}
+}

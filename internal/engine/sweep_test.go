@@ -1,0 +1,60 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/testbed"
+)
+
+func TestTimersFireWithNoEventAndSurviveEvictionAndTakeover(t *testing.T) {
+	r := newRig(t, testbed.Options{Policy: "caps: {stall: 1s}", Change: tinyCache})
+	r.judge("waiting", `{"type":"wait","budget":{"seconds":1}}`)
+	r.judge("old", `{"type":"user","time":"2001-01-01T00:00:00Z","budget":{"seconds":600}}`)
+	r.judge("stalled", `{"type":"call","tool":"fetch"}`)
+	r.judge("slow", `{"type":"user","budget":{"seconds":1}}`)
+	r.restart()
+	r.awaitKill("stalled", event.Stall)
+	r.awaitKill("slow", event.MaxDuration)
+	if commands := r.storedCommands(); len(commands) != 2 {
+		t.Errorf("the commands are %+v", commands)
+	}
+	r.checkAgainstReplay()
+}
+
+func TestABacklogKillsNobody(t *testing.T) {
+	r := newRig(t, testbed.Options{Policy: "caps: {stall: 3s}"})
+	call := `{"type":"call","tool":"fetch","call_id":"c"}`
+	r.judge("returned", call)
+	r.judge("stalled", call)
+	r.publish("stalled", `{"type":"ack","command":"none"}`)
+	r.Stop()
+	r.publish("returned", `{"type":"tool","tool":"fetch","call_id":"c"}`)
+	time.Sleep(3 * time.Second) // Both deadlines pass with the result unread.
+	r.start()
+	r.awaitKill("stalled", event.Stall)
+	if v := r.judge("returned", fresh(0)); v.Action != event.Continue {
+		t.Errorf("the run whose call returned got %+v", v)
+	}
+}
+
+func TestASwitchStopsQuietAndNewRuns(t *testing.T) {
+	r := newRig(t, testbed.Options{})
+	set := func(switches ...model.Switch) {
+		must(r.Detector.ChangeSettings(t.Context(), "ops", "test", func(s *model.Settings) error { s.Switches = switches; return nil }))
+	}
+	r.judge("old", `{"type":"user","version":"v1"}`)
+	r.judge("quiet", `{"type":"user","version":"v2"}`)
+	set(model.Switch{Agent: "a", Version: "v2", By: "ops"})
+	if v := r.judge("new", `{"type":"user","version":"v2"}`); v.Action != event.Kill {
+		t.Errorf("a new run got %+v", v)
+	}
+	r.awaitKill("quiet", event.Operator)
+	set()
+	if r.judge("later", `{"type":"user","version":"v2"}`).Action != event.Continue || r.judge("old", fresh(0)).Action != event.Continue {
+		t.Errorf("the commands are %+v", r.storedCommands())
+	}
+	r.checkAgainstReplay()
+}

@@ -1,0 +1,80 @@
+package stream_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unloop/unloop/stream"
+)
+
+func start(t *testing.T, c stream.ServerConfig) *stream.Server {
+	t.Helper()
+	server, err := stream.StartServer(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Stop)
+	return server
+}
+
+func wantError(t *testing.T, err error, says string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), says) {
+		t.Errorf("got %v, want an error with %q", err, says)
+	}
+}
+
+func TestTheServerRefusesWhatIsUnsafe(t *testing.T) {
+	dir := t.TempDir()
+	for _, listen := range []string{"0.0.0.0:0", ":0", "[::]:0"} {
+		_, err := stream.StartServer(stream.ServerConfig{Listen: listen, Dir: dir, User: "no-password"})
+		wantError(t, err, "refusing to serve NATS")
+	}
+	server := start(t, stream.ServerConfig{Listen: "127.0.0.1:0", Dir: dir, Token: "secret"})
+	_, err := nats.Connect(server.URL())
+	wantError(t, err, "Authorization")
+	_, err = stream.StartServer(stream.ServerConfig{Listen: "127.0.0.1:0", Dir: dir})
+	wantError(t, err, "another detector is using")
+	_, err = stream.StartServer(stream.ServerConfig{Listen: strings.TrimPrefix(server.URL(), "nats://"), Dir: t.TempDir()})
+	wantError(t, err, "try another --nats-listen")
+}
+
+func TestLimitsStayAsStoredUnlessGiven(t *testing.T) {
+	conn, err := nats.Connect(start(t, stream.ServerConfig{Listen: "127.0.0.1:0", Dir: t.TempDir()}).URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	js, _ := jetstream.New(conn)
+	first, err := stream.Create(t.Context(), js, stream.Config{Prefix: "acme.loops", Partitions: 4, Retention: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	second, err := stream.Create(t.Context(), js, stream.Config{Prefix: "acme.loops", MaxBytes: 5 << 20})
+	if first.MaxBytes = 5 << 20; err != nil || second != first {
+		t.Errorf("got %+v, %v; want %+v", second, err, first)
+	}
+	events, err := js.Stream(t.Context(), "ACME_LOOPS_EVENTS")
+	if err != nil || events.CachedInfo().Config.MaxBytes != 5<<20 {
+		t.Fatalf("the stream was not changed: %v", err)
+	}
+
+	_, err = stream.Create(t.Context(), js, stream.Config{Prefix: "acme.loops", Partitions: 8})
+	wantError(t, err, "has 4 partitions, not 8")
+	_, err = stream.Create(t.Context(), js, stream.Config{Prefix: "acme.loops", RunRetention: time.Minute})
+	wantError(t, err, "must be longer")
+	_, err = stream.Create(t.Context(), js, stream.Config{Prefix: "a.*"})
+	wantError(t, err, "prefix")
+
+	future := events.CachedInfo().Config
+	future.Metadata["unloop.format"] = "2"
+	if _, err := js.UpdateStream(t.Context(), future); err != nil {
+		t.Fatal(err)
+	}
+	_, err = stream.Create(t.Context(), js, stream.Config{Prefix: "acme.loops"})
+	wantError(t, err, "upgrade the detector")
+}
