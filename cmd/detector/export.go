@@ -17,8 +17,8 @@ import (
 
 type exportCmd struct {
 	remote.Flags
-	Agent  string `arg:"" env:"-" help:"The run's agent."`
-	OfRun  string `arg:"" name:"run" optional:"" env:"-" help:"The run. Without it, every run of the agent."`
+	Agent  string `arg:"" help:"The run's agent."`
+	OfRun  string `arg:"" name:"run" optional:"" help:"The run. Without it, every run of the agent."`
 	Exact  bool   `help:"Write the stored log, with stored times, operators' commands and settings, which replay repeats exactly."`
 	Output string `short:"o" default:"-" placeholder:"FILE" help:"File to write, or - for standard output."`
 }

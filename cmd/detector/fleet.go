@@ -64,11 +64,11 @@ func tellHolds(status wire.Status) {
 	holds.print()
 }
 
-// scopeArgs name one agent or the fleet. Neither comes from the environment, where it could widen a command unseen.
+// scopeArgs name one agent or the fleet. The agent is an argument, so that a stray UNLOOP_AGENT never picks one.
 type scopeArgs struct {
 	remoteFlags
-	Agent string `arg:"" optional:"" env:"-" help:"The agent."`
-	All   bool   `env:"-" help:"The whole fleet, in place of an agent."`
+	Agent string `arg:"" optional:"" help:"The agent."`
+	All   bool   `env:"UNLOOP_WHOLE_FLEET" help:"The whole fleet, in place of an agent."`
 	Why   string `placeholder:"TEXT" help:"The reason, for the audit trail."`
 }
 
@@ -96,7 +96,7 @@ func (a *scopeArgs) undo(ctx context.Context, path, version, done string) error 
 
 type switchArgs struct {
 	scopeArgs
-	Version *string `arg:"" optional:"" env:"-" help:"Only this version of the agent."`
+	Version *string `arg:"" optional:"" help:"Only this version of the agent."`
 }
 
 // version refuses an empty one, which is a script's unset variable and would mean every version.

@@ -32,7 +32,7 @@ type (
 	resumeCmd    struct{ explainedOrder }
 	directiveCmd struct {
 		orderArgs
-		Message string `arg:"" env:"-" help:"What to tell the model."`
+		Message string `arg:"" help:"What to tell the model."`
 	}
 )
 

@@ -27,7 +27,7 @@ type policyCmd struct {
 }
 
 type policyFileArgs struct {
-	File   string `arg:"" env:"-" help:"The policy file, or - for standard input."`
+	File   string `arg:"" help:"The policy file, or - for standard input."`
 	Preset string `placeholder:"NAME" help:"The preset that the file builds on, in place of the one it names."`
 }
 
@@ -101,7 +101,7 @@ func changePolicy(ctx context.Context, flags remoteFlags, method, path string, r
 
 type policyShowCmd struct {
 	remoteFlags
-	Revision uint64 `arg:"" optional:"" env:"-" help:"A revision from detector policy history."`
+	Revision uint64 `arg:"" optional:"" help:"A revision from detector policy history."`
 }
 
 // Run prints a file that apply takes. What is not part of the file goes to standard error.
@@ -146,7 +146,7 @@ func (c *policyHistoryCmd) Run(ctx context.Context) error {
 
 type policyRollbackCmd struct {
 	remoteFlags
-	Revision uint64 `arg:"" optional:"" env:"-" help:"A revision from detector policy history. Default: the policy before the present one."`
+	Revision uint64 `arg:"" optional:"" help:"A revision from detector policy history. Default: the policy before the present one."`
 	Why      string `placeholder:"TEXT" help:"The reason, for the audit trail."`
 }
 

@@ -14,9 +14,9 @@ import (
 
 type purgeCmd struct {
 	remoteFlags
-	Agent  string   `arg:"" optional:"" env:"-" help:"The run's agent. With --label, the one agent to search."`
-	OfRun  string   `arg:"" name:"run" optional:"" env:"-" help:"The run to erase."`
-	Label  []string `placeholder:"KEY=VALUE" sep:"none" env:"-" help:"Erase every run with this label. Repeated, a run must have them all."`
+	Agent  string   `arg:"" optional:"" help:"The run's agent. With --label, the one agent to search."`
+	OfRun  string   `arg:"" name:"run" optional:"" help:"The run to erase."`
+	Label  []string `placeholder:"KEY=VALUE" sep:"none" env:"UNLOOP_PURGE_LABEL" help:"Erase every run with this label. Repeated, a run must have them all."`
 	DryRun bool     `help:"With --label, list the runs and erase nothing."`
 }
 

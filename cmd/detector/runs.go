@@ -28,8 +28,8 @@ type runsCmd struct {
 
 // runArgs name a run. They are arguments, so that an agent's own UNLOOP_AGENT and UNLOOP_RUN never pick one.
 type runArgs struct {
-	Agent string `arg:"" env:"-" help:"The run's agent."`
-	Run   string `arg:"" env:"-" help:"The run."`
+	Agent string `arg:"" help:"The run's agent."`
+	Run   string `arg:"" help:"The run."`
 }
 
 func (a runArgs) ref() event.Ref { return event.Ref{Agent: a.Agent, Run: a.Run} }

@@ -10,7 +10,7 @@ import (
 )
 
 type tokenCmd struct {
-	Name   string   `arg:"" env:"-" help:"The name that the audit trail shows. For an agent's token, by default also its agent."`
+	Name   string   `arg:"" help:"The name that the audit trail shows. For an agent's token, by default also its agent."`
 	Role   string   `required:"" enum:"agent,viewer,operator" placeholder:"ROLE" help:"agent sends events, viewer reads, operator commands."`
 	Agents []string `placeholder:"NAME" help:"The agents that the token is good for, or * for all."`
 	Tokens string   `required:"" placeholder:"FILE" help:"The tokens file to add it to, or to create. It gets only the token's hash."`

@@ -31,6 +31,10 @@ func (s *Server) compare(r *http.Request, baseline, candidate string) (*watch.Re
 	if err != nil {
 		return nil, err
 	}
+	// A replica that has seen only half of the runs must not pass a rollout.
+	if err := s.detector.Ready(); err != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "not ready: %v", err)
+	}
 	report, err := s.options.Watch.Deploy(agent, baseline, candidate)
 	if err != nil {
 		return nil, badRequest("%v", err)
