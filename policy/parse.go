@@ -109,6 +109,9 @@ func (c *checker) read(text []byte) *yaml.Node {
 			} else {
 				cause = " " + cause
 			}
+			if bytes.Contains(text, []byte("\n\t")) {
+				cause += "; indent with spaces, not tabs"
+			}
 			c.errs = append(c.errs, fmt.Errorf("%s:%s", c.file, cause))
 			return mapping()
 		case len(next.Content) == 0 || isNull(next.Content[0]):

@@ -36,6 +36,6 @@ func (c *replayCmd) Run(ctx context.Context) error {
 	if err == nil && !c.JSON {
 		_, err = fmt.Print(replayer.Report())
 	}
-	warn(replayer.BlindCaps())
+	warn(replayer.Warnings())
 	return cmp.Or(err, faults.err())
 }

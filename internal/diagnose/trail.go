@@ -113,7 +113,8 @@ func (t *Trail) follow(result *replay.Result) {
 	case event.Tool:
 		opened := openCall{call: e, before: t.used}
 		if i := slices.IndexFunc(t.open, func(o openCall) bool { return o.call.CallID == e.CallID }); i >= 0 {
-			opened, t.open = t.open[i], slices.Delete(t.open, i, i+1)
+			opened = t.open[i]
+			t.open = slices.Delete(t.open, i, i+1)
 		}
 		// The signals have no note for a step that was blocked, or whose tool is exempt.
 		note := cmp.Or(result.Step, &signals.StepNote{Failed: e.Status == event.StatusError})

@@ -162,8 +162,11 @@ func spellSeqs(seqs []int64) string {
 	return strings.Join(parts, ", ")
 }
 
-// BlindCaps warns of each cap that had nothing to count in some runs.
-func (p *Replayer) BlindCaps() (warnings []string) {
+// Warnings says what the replay had nothing to judge by: no events at all, or no data for a cap.
+func (p *Replayer) Warnings() (warnings []string) {
+	if len(p.order) == 0 {
+		return []string{"the input holds no events"}
+	}
 	blind := map[event.Reason]int{}
 	for _, r := range p.order {
 		for _, reason := range r.Summary().BlindCaps {
