@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/lint"
+)
+
+type lintCmd struct {
+	Files  []string `arg:"" optional:"" name:"file" help:"Tool definitions in JSON (OpenAI, Anthropic or MCP), or a whole request. - is standard input."`
+	Prompt []string `placeholder:"FILE" sep:"none" help:"The system prompt, as text. May be repeated."`
+	Ignore []string `placeholder:"RULE[:TOOL]" help:"Rules to leave out, for all tools or for one."`
+	FailOn string   `enum:"warning,note,never" default:"warning" help:"The least severity that gives exit status 1: warning, note or never."`
+	JSON   bool     `help:"Print one JSON object a problem."`
+}
+
+func (c *lintCmd) Run() error {
+	problems, err := c.report()
+	if err != nil {
+		return unusable(err)
+	}
+	if slices.ContainsFunc(problems, func(p lint.Problem) bool { return c.FailOn == string(lint.Note) || c.FailOn == string(p.Severity) }) {
+		return cli.Exit(1)
+	}
+	return nil
+}
+
+func (c *lintCmd) report() ([]lint.Problem, error) {
+	if len(c.Files)+len(c.Prompt) == 0 {
+		return nil, errors.New("nothing to check; give a file of tool definitions, --prompt FILE, or both")
+	}
+	agent := new(lint.Agent)
+	if err := errors.Join(readEach(c.Files, agent.ReadTools), readEach(c.Prompt, agent.ReadPrompt)); err != nil {
+		return nil, err
+	}
+	problems, err := lint.Check(agent, c.Ignore)
+	if err != nil {
+		return nil, err
+	}
+	if !c.JSON {
+		return problems, lint.WriteText(os.Stdout, agent, problems)
+	}
+	for _, problem := range problems {
+		err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(problem))
+	}
+	return problems, err
+}
+
+func readEach(paths []string, read func(name string, r io.Reader) error) (all error) {
+	for _, path := range paths {
+		if path == "-" {
+			all = errors.Join(all, read("stdin", os.Stdin))
+			continue
+		}
+		file, err := os.Open(path)
+		if err == nil {
+			err = errors.Join(read(path, file), file.Close())
+		}
+		all = errors.Join(all, err)
+	}
+	return all
+}
+
+// unusable ends a CI gate that could not do its work, with a status apart from that of a failed check.
+func unusable(err error) error {
+	fmt.Fprintln(os.Stderr, "detector:", err)
+	return cli.Exit(2)
+}
