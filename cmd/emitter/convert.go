@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/source"
+	"github.com/unloop/unloop/internal/trace"
+)
+
+type convertCmd struct {
+	Files []string `arg:"" name:"file" help:"A transcript or a trace. It may be .gz, or - for standard input."`
+}
+
+func (convertCmd) Help() string {
+	return "The format is told from the content: " + strings.Join(trace.Formats(), ", ") + ". " +
+		"A record that cannot be read is named on standard error, the rest is printed, and the exit status is 1."
+}
+
+func (c convertCmd) Run(ctx context.Context) error {
+	// Reading a terminal cannot be interrupted, and there is nothing to clean up.
+	defer context.AfterFunc(ctx, func() { os.Exit(130) })()
+	return c.convert(os.Stdout, os.Stderr)
+}
+
+func (c convertCmd) convert(stdout, stderr io.Writer) (status error) {
+	out := bufio.NewWriter(stdout)
+	for item, err := range source.Files(c.Files, io.Discard) {
+		var line []byte
+		if err == nil && item.Event != nil {
+			line, err = event.Encode(item.Event)
+		}
+		if err != nil {
+			fmt.Fprintln(stderr, cli.Plain(err.Error()))
+			status = cli.Exit(1)
+		} else if line != nil {
+			fmt.Fprintf(out, "%s\n", line)
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	return status
+}
