@@ -44,8 +44,8 @@ def guard(graph: G, client: Client, *, budget_sentence: bool = False, keep_resul
     kind = type(
         type(graph).__name__, (_Guarded, type(graph)), {"_unloop": Options(client, budget_sentence, keep_results)}
     )
-    guarded = graph.copy({"nodes": guarded_nodes(graph)})
-    guarded.__class__ = kind
+    guarded: G = object.__new__(kind)
+    vars(guarded).update(vars(graph), nodes=guarded_nodes(graph))
     return guarded
 
 

@@ -1,0 +1,335 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomBytes } from "node:crypto";
+import { sentence } from "./budget.ts";
+import { cutEvent, cutResult, cutText } from "./cut.ts";
+import { EndedError, KilledError, UnavailableError } from "./errors.ts";
+import { toJson } from "./json.ts";
+import { type Connection, Link } from "./link.ts";
+import { type Caps, Meter } from "./meter.ts";
+import type { Redactor } from "./redact.ts";
+import { atMost } from "./waiting.ts";
+import type { Budget, Command, Event, Json, Outcome, RunRef, State } from "./wire.ts";
+
+/** Describes one run. */
+export interface RunOptions {
+  /** Default: a random name. A name used before goes on with that run, and its kill or pause. */
+  run?: string;
+  /** Replaces the client's, as for a sub-agent. */
+  agent?: string;
+  /** Replaces the client's. */
+  version?: string;
+  /** Shared by retries and re-wakes of one piece of work, such as a ticket or a conversation. */
+  task?: string;
+  /** Group runs, and select overrides in the policy. They are not redacted. */
+  labels?: Record<string, string>;
+  /** The task's own, under the policy's ceiling. */
+  budget?: Budget;
+  /** The run that spawned this one. Default: the current run. */
+  parent?: RunRef;
+  /** Other processes write to the run at the same time, so the detector numbers its events. */
+  shared?: boolean;
+}
+
+/** One answer of the model. */
+export interface ModelResponse {
+  model?: string;
+  text?: string;
+  /** The number of tool calls in it. That many of the next calls count as one batch. */
+  calls?: number;
+  /** The whole prompt. */
+  inputTokens?: number;
+  outputTokens?: number;
+  /** Leave it out for the policy's price table to fill in. */
+  costUsd?: number;
+}
+
+/** @internal */
+export interface Environment extends Connection {
+  redactor: Redactor;
+  failClosed: boolean;
+  caps: Caps;
+}
+
+const MAX_GOAL_BYTES = 4000;
+
+/** @internal */
+export const scope: AsyncLocalStorage<{ run: Run; inTool: boolean }> = new AsyncLocalStorage();
+
+/** The run that the calling code is part of. */
+export function currentRun(): Run | undefined {
+  return scope.getStore()?.run;
+}
+
+/** @internal */
+export function randomName(): string {
+  return randomBytes(10).toString("hex");
+}
+
+function amount(value: number | undefined): number | undefined {
+  return value && value > 0 && Number.isFinite(value) ? value : undefined;
+}
+
+/** One piece of an agent's work, the unit that a kill ends. */
+export class Run implements RunRef {
+  readonly agent: string;
+  readonly run: string;
+  /** @internal */
+  readonly link: Link;
+  /** @internal The first successful results of idempotent tools, by tool and arguments. */
+  readonly writes: Map<string, Promise<unknown>> = new Map();
+
+  readonly #environment: Environment;
+  readonly #meter: Meter;
+  readonly #unfollow: () => void;
+  #response: { batch: string; callsLeft: number; unreported?: Partial<Event> } | undefined;
+  /** The verdicts on turns and messages, which `proceed` waits for. */
+  #judged: Promise<unknown> = Promise.resolve();
+  #failingOpen = false;
+  #goal = "";
+  #ended: { outcome?: Outcome } | undefined;
+
+  /** @internal */
+  constructor(environment: Environment, options: RunOptions & { agent: string }) {
+    const { agent, version, task, labels, parent, budget, shared = false } = options;
+    this.agent = agent;
+    this.run = options.run ?? randomName();
+    this.#environment = environment;
+    this.#meter = new Meter(environment.caps, () => [budget, this.link.budget]);
+    const introduction = {
+      version,
+      task,
+      labels,
+      parent: parent && { agent: parent.agent, run: parent.run },
+      budget: budget && {
+        steps: budget.steps,
+        tokens: budget.tokens,
+        cost_usd: budget.costUsd,
+        seconds: budget.seconds,
+      },
+    };
+    this.link = new Link({ agent, run: this.run }, environment, {
+      introduction,
+      named: options.run !== undefined,
+      shared,
+    });
+
+    // A parent's kill reaches its children in this process even when the detector cannot.
+    const signal = parent instanceof Run ? parent.signal : undefined;
+    const follow = () => this.link.standing.killLocally(signal?.reason as KilledError);
+    signal?.addEventListener("abort", follow);
+    this.#unfollow = () => signal?.removeEventListener("abort", follow);
+    if (signal?.aborted) follow();
+  }
+
+  /** Aborts on a kill, with the KilledError as its reason. Hand it to the model's client. */
+  get signal(): AbortSignal {
+    return this.link.standing.signal;
+  }
+
+  /** Where the run stands, as far as the SDK has heard. */
+  get state(): State {
+    const { kill, paused } = this.link.standing;
+    return kill ? "killed" : paused ? "paused" : this.#ended ? "ended" : "running";
+  }
+
+  /** How the run ended, once it has. */
+  get outcome(): Outcome | undefined {
+    return this.#ended?.outcome;
+  }
+
+  /** Calls the body as part of this run, so that wrapped tools find it. */
+  within<T>(body: () => T): T {
+    return scope.run({ run: this, inTool: false }, body);
+  }
+
+  /** Reports a new turn. `auto` says that a machine sent it. */
+  user(text: string, { auto = false }: { auto?: boolean } = {}): void {
+    this.recall(text);
+    this.#flushResponse();
+    this.#tell({ type: "user", text, ...(auto && { auto }) });
+  }
+
+  /** Reports an answer of the model. Call it before running that answer's tools. */
+  responded({ model, text, calls = 0, inputTokens, outputTokens, costUsd }: ModelResponse): void {
+    this.#flushResponse();
+    const [input, output] = [inputTokens, outputTokens].map((tokens) => amount(Math.round(tokens ?? 0)));
+    const unreported = {
+      model,
+      text: text || undefined,
+      input_tokens: input,
+      output_tokens: output,
+      cost_usd: amount(costUsd),
+    };
+    this.#meter.used.tokens += (input ?? 0) + (output ?? 0);
+    this.#meter.used.costUsd += unreported.cost_usd ?? 0;
+    this.#response = { batch: randomName().slice(0, 10), callsLeft: calls, unreported };
+    if (calls <= 0) this.#flushResponse();
+  }
+
+  /** Reports that the context was summarised or trimmed, after which reading again is no loop. */
+  compacted(): void {
+    this.#publish({ type: "compact" });
+  }
+
+  /** Reports that the run waits for a person or a schedule. Its timers rest until its next event. */
+  waiting(): void {
+    this.#flushResponse();
+    this.#publish({ type: "wait" });
+  }
+
+  /** Call it before asking the model. It waits out a pause, and throws a KilledError after a kill. */
+  async proceed(signal?: AbortSignal): Promise<void> {
+    await this.#judged;
+    this.#enforceCaps(0);
+    await this.link.standing.clearance(signal);
+  }
+
+  /** Takes the directives, and the budget reminder, that the model has not been given. Wrapped tools do this themselves. */
+  notices(): string[] {
+    const notices = this.link.directives.splice(0).map((directive) => this.wording(directive));
+    return this.#ended ? notices : [...notices, ...this.#meter.takeReminder()];
+  }
+
+  /** The tightest of the policy's caps, the task's budget and the local caps. */
+  async budget(): Promise<Budget> {
+    await atMost(this.#environment.deadlineMs, this.link.firstSync);
+    return this.#meter.limits;
+  }
+
+  /** States the budget, for the system prompt. Empty when there is none. */
+  async budgetSentence(): Promise<string> {
+    return sentence(await this.budget());
+  }
+
+  /**
+   * Ends the run, and waits up to the deadline for its events to be delivered. A killed run ends as killed,
+   * and an outcome that is already set stays. `grade` is your own score of the answer, from 0 to 1.
+   */
+  async end(outcome: Outcome = "success", { text, grade }: { text?: string; grade?: number } = {}): Promise<void> {
+    this.conclude({ outcome, text, grade });
+    await this.release();
+  }
+
+  /** @internal Sends the end, and leaves the run listening, so that a kill still reaches its last words. */
+  conclude(end: Pick<Event, "outcome" | "text" | "grade">): void {
+    if (this.#ended) return;
+    const outcome = this.link.standing.kill ? "killed" : end.outcome;
+    this.#flushResponse();
+    this.#publish({ ...end, type: "end", outcome });
+    this.#ended = { outcome };
+  }
+
+  /** @internal Lets go of the run in this process. */
+  async release(): Promise<void> {
+    this.#unfollow();
+    await atMost(this.#environment.deadlineMs, this.link.close());
+  }
+
+  /** @internal Keeps the first text given as the task. */
+  recall(goal: string): void {
+    this.#goal ||= cutText(goal, MAX_GOAL_BYTES);
+  }
+
+  /** @internal Restates the task where the context has grown past it. */
+  wording({ message, reason }: Command): string {
+    const text = message ?? reason;
+    return reason === "context_growth" && this.#goal ? `${text}\nYour task, as it was given: ${this.#goal}` : text;
+  }
+
+  /** @internal A result as the model will read it. It is redacted before the cut, which could split a secret. */
+  reportable(value: unknown, maxBytes: number | undefined): Json | undefined {
+    const result = toJson(value);
+    return maxBytes && result !== undefined
+      ? cutResult(this.#environment.redactor.json(result), maxBytes).result
+      : result;
+  }
+
+  /** @internal Counts a step, and gives its first event what is known of the response that made it. */
+  opening(event: Event): Event {
+    this.#meter.used.steps++;
+    const response = this.#response;
+    if (!response || response.callsLeft-- <= 0) return event;
+    const { batch, unreported } = response;
+    response.unreported = undefined;
+    return { ...event, ...unreported, batch };
+  }
+
+  /** @internal Asks whether a tool may run. Gives the call as it was sent, and the directive if it is blocked. */
+  async admit(call: Event, signal?: AbortSignal): Promise<{ sent: Event; blockedBy?: Command }> {
+    await this.link.standing.clearance(signal);
+    if (this.#ended) throw new EndedError(this.outcome);
+    this.#enforceCaps(1);
+    this.signal.throwIfAborted();
+    const sent = this.opening(call);
+    for (let event = sent, asked = 1; ; event = { ...call, batch: sent.batch }, asked++) {
+      const blockedBy = await this.#ask(event);
+      this.#enforceCaps(0);
+      await this.link.standing.clearance(signal);
+      // A call that met a pause has yet to be judged. The bound is for a stop that only the detector holds to stand.
+      if (!blockedBy || blockedBy.action === "directive" || asked === 3) return { sent, blockedBy };
+    }
+  }
+
+  /** @internal Reports a result. Waiting for its verdict puts a directive on the very result that earned it. */
+  async report(step: Event): Promise<void> {
+    await this.#ask(step);
+    if (step.terminal && this.#failingOpen) {
+      const message = `${step.tool} failed in a way that no later call can mend.`;
+      this.link.standing.killLocally(new KilledError({ reason: "terminal_error", message, retryable: step.retryable }));
+    }
+  }
+
+  async #ask(event: Event): Promise<Command | undefined> {
+    if (this.#ended) return undefined;
+    const { monitor, failClosed } = this.#environment;
+    try {
+      // An id is what tells a verdict's event, and a resend, where there is no seq.
+      const blockedBy = await this.link.ask(this.#prepare({ ...event, call_id: event.call_id || randomName() }));
+      this.#failingOpen = false;
+      return blockedBy;
+    } catch (error) {
+      if (this.link.standing.kill || (this.#ended && event.type !== "call")) return undefined;
+      if (failClosed && event.type === "call") {
+        // The call may yet be stored, and would look like a tool that hangs.
+        this.#publish({ type: "tool", tool: event.tool, call_id: event.call_id, batch: event.batch });
+        throw new UnavailableError(error);
+      }
+      this.#failingOpen = true;
+      monitor.failedOpen(this.link.ref, error);
+      return undefined;
+    }
+  }
+
+  #tell(event: Event): void {
+    const [earlier, verdict] = [this.#judged, this.#ask(event)];
+    this.#judged = earlier.then(() => verdict);
+  }
+
+  #publish(event: Event): void {
+    if (!this.#ended) this.link.publish(this.#prepare(event));
+  }
+
+  #prepare(event: Event): Event {
+    try {
+      return cutEvent(this.#environment.redactor.event(event));
+    } catch (error) {
+      // Content nested deep enough to overflow the stack is sent as unknown, and never unredacted.
+      this.#environment.monitor.warn("an event's content was left out", this.link.ref, error);
+      return { ...event, args: undefined, result: undefined, text: undefined, next_action_hint: undefined };
+    }
+  }
+
+  /** Reports as a message an answer that no call has carried. */
+  #flushResponse(): void {
+    const response = this.#response;
+    this.#response = undefined;
+    if (response?.unreported) this.#tell({ type: "message", batch: response.batch, ...response.unreported });
+  }
+
+  #enforceCaps(nextSteps: number): void {
+    const kill = this.#ended ? undefined : this.#meter.overrun(nextSteps, this.#failingOpen);
+    if (!kill) return;
+    this.link.standing.killLocally(kill);
+    this.conclude({ text: kill.message });
+  }
+}

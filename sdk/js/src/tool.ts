@@ -1,0 +1,197 @@
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { cutResult } from "./cut.ts";
+import { ToolError, messageOf } from "./errors.ts";
+import { canonical, toJson } from "./json.ts";
+import { type Run, currentRun, randomName, scope } from "./run.ts";
+import { backoff, unlessAborted } from "./waiting.ts";
+import type { Json } from "./wire.ts";
+
+/** Keeps a tool from inviting loops. */
+export interface ToolOptions {
+  /** Limits each attempt. */
+  timeoutMs?: number;
+  /**
+   * How often a transient failure is tried again, unseen by the model.
+   * A timeout is transient, so set it only where running twice does no harm.
+   */
+  retries?: number;
+  /** The longest wait before the first retry. It doubles each time, up to 30 s, with jitter. Default: 200. */
+  backoffMs?: number;
+  /** Cuts a larger result to its head and tail before the model reads it. */
+  maxResultBytes?: number;
+  /** Answers a repeat of the same arguments in one run with their first successful result. */
+  idempotent?: boolean;
+  /** Goes to the model with any failure, and tells it what to do instead. */
+  nextActionHint?: string;
+}
+
+export interface ToolContext {
+  /** Aborts on a kill or a timeout. A tool that ignores it is left behind. */
+  signal: AbortSignal;
+}
+
+export type Blocked = { tool_call_blocked: true; reason: string };
+export type Failed = { error: string; next_action_hint?: string };
+
+/** What to hand the model: the tool's value, its failure, or the directive that blocked it, perhaps with a notice. */
+export type ToolResult<Value> =
+  Value | string | Blocked | Failed | { result: Value | Blocked | Failed; unloop_notice: string };
+
+export type WrappedTool<Args, Value> = (
+  args: Args,
+  call?: { callId?: string; signal?: AbortSignal },
+) => Promise<ToolResult<Value>>;
+
+/** @internal */
+export interface Call<Value> {
+  tool: string;
+  args: unknown;
+  options: ToolOptions;
+  callId?: string;
+  signal?: AbortSignal;
+  execute(context: ToolContext): Value;
+}
+
+/** @internal */
+export type Step<Value> = { value: Value } | { refusal: Blocked } | { refusal: Failed; error: unknown };
+
+/** Puts a tool, sync or async, under the detector. Call the result inside a run, and hand the model what it returns. */
+export function wrapTool<Args, Value>(
+  name: string,
+  execute: (args: Args, context: ToolContext) => Value,
+  options: ToolOptions = {},
+): WrappedTool<Args, Awaited<Value>> {
+  return async (args, { callId, signal } = {}): Promise<ToolResult<Awaited<Value>>> => {
+    const run = requireRun(name);
+    const step = await takeStep(run, {
+      tool: name,
+      args,
+      options,
+      callId,
+      signal,
+      execute: (context) => execute(args, context),
+    });
+    const result = "value" in step ? (capped(step.value, options) ?? step.value) : step.refusal;
+    return withNotices(result, run.notices()) as ToolResult<Awaited<Value>>;
+  };
+}
+
+/** @internal */
+export function requireRun(tool: string): Run {
+  const run = currentRun();
+  if (!run) throw new Error(`unloop: ${tool} was called outside a run; call it inside unloop.run() or run.within()`);
+  return run;
+}
+
+/** @internal */
+export function withNotices<Value>(
+  result: Value,
+  notices: string[],
+): Value | string | { result: Value; unloop_notice: string } {
+  if (notices.length === 0) return result;
+  const notice = notices.join("\n");
+  return typeof result === "string" ? `${result}\n\n[unloop] ${notice}` : { result, unloop_notice: notice };
+}
+
+/** @internal Returns the head and tail of a value that is past the tool's cap. */
+export function capped(value: unknown, { maxResultBytes }: ToolOptions): string | undefined {
+  const cut = maxResultBytes ? cutResult(toJson(value) ?? null, maxResultBytes) : undefined;
+  return cut?.result_digest ? (cut.result as string) : undefined;
+}
+
+/** @internal Gates a call, runs it and reports it. It throws only when the agent must stop. */
+export async function takeStep<Value>(run: Run, call: Call<Value>): Promise<Step<Awaited<Value>>> {
+  const args = toJson(call.args);
+  const names = { tool: call.tool, args, call_id: call.callId || randomName() };
+  const { sent, blockedBy } = await run.admit({ type: "call", ...names }, call.signal).catch(async (error: unknown) => {
+    // An agent that swallows this and calls again must not starve the event loop.
+    await setImmediate();
+    throw error;
+  });
+  if (blockedBy) return { refusal: { tool_call_blocked: true, reason: run.wording(blockedBy) } };
+
+  const began = performance.now();
+  const step = await perform(run, call, args);
+  const failure = "error" in step && step.error instanceof ToolError ? step.error : undefined;
+  await run.report({
+    type: "tool",
+    ...names,
+    batch: sent.batch,
+    duration_ms: Math.round((performance.now() - began) * 1000) / 1000,
+    ...("value" in step
+      ? { status: "ok", result: run.reportable(step.value, call.options.maxResultBytes) }
+      : { status: "error", result: toJson(step.refusal), next_action_hint: step.refusal.next_action_hint }),
+    ...(failure?.terminal && { terminal: true, retryable: failure.retryable }),
+  });
+  await run.link.standing.clearance(call.signal);
+  call.signal?.throwIfAborted();
+  return step;
+}
+
+async function perform<Value>(run: Run, call: Call<Value>, args: Json | undefined) {
+  const { idempotent, nextActionHint } = call.options;
+  const stop = run.signal;
+  const signal = call.signal ? AbortSignal.any([stop, call.signal]) : stop;
+  const execute = () => withRetries(run, call, signal);
+  run.link.busy++;
+  try {
+    return {
+      value: await (idempotent && args !== undefined ? once(run, canonical([call.tool, args]), execute) : execute()),
+    };
+  } catch (error) {
+    stop.throwIfAborted();
+    const hint = (error instanceof ToolError && error.nextActionHint) || nextActionHint;
+    const refusal: Failed = { error: messageOf(error), ...(hint && { next_action_hint: hint }) };
+    return { refusal, error };
+  } finally {
+    run.link.busy--;
+  }
+}
+
+/** A repeat waits for the call before it, and runs only if that failed. */
+function once<Value>(run: Run, key: string, execute: () => Promise<Value>): Promise<Value> {
+  const result = (run.writes.get(key) as Promise<Value> | undefined)?.catch(execute) ?? execute();
+  run.writes.set(key, result);
+  return result;
+}
+
+async function withRetries<Value>(run: Run, call: Call<Value>, signal: AbortSignal): Promise<Awaited<Value>> {
+  const { retries = 0, backoffMs = 200 } = call.options;
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt(run, call, signal);
+    } catch (error) {
+      if (failures >= retries || signal.aborted || !isTransient(error)) throw error;
+      await sleep(backoff(backoffMs, 30_000, failures), undefined, { signal });
+      await run.link.standing.clearance(signal);
+    }
+  }
+}
+
+async function attempt<Value>(run: Run, call: Call<Value>, stop: AbortSignal): Promise<Awaited<Value>> {
+  stop.throwIfAborted();
+  const { timeoutMs } = call.options;
+  const timeout = new AbortController();
+  const expire = () =>
+    timeout.abort(new ToolError(`${call.tool} timed out after ${timeoutMs} ms`, { transient: true }));
+  const timer = timeoutMs ? setTimeout(expire, timeoutMs) : undefined;
+  const signal = AbortSignal.any([stop, timeout.signal]);
+  try {
+    return await unlessAborted(
+      Promise.resolve(scope.run({ run, inTool: true }, () => call.execute({ signal }))),
+      signal,
+    );
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+const TRANSIENT_CODES = /^(ECONNRESET|ECONNREFUSED|ETIMEDOUT|EPIPE|EAI_AGAIN|UND_ERR_(SOCKET|\w+_TIMEOUT))$/;
+
+function isTransient(error: unknown): boolean {
+  if (error instanceof ToolError) return error.transient && !error.terminal;
+  if (!(error instanceof Error)) return false;
+  // fetch gives the network's error as its cause.
+  const codes = [error, error.cause].map((part) => (part as { code?: unknown } | undefined)?.code);
+  return error.name === "TimeoutError" || codes.some((code) => TRANSIENT_CODES.test(String(code)));
+}

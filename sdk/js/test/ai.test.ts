@@ -1,0 +1,303 @@
+import assert from "node:assert/strict";
+import { after, describe, test } from "node:test";
+import {
+  type LanguageModel,
+  type ModelMessage,
+  ToolLoopAgent,
+  type ToolSet,
+  generateText,
+  isStepCount,
+  streamText,
+  tool,
+} from "ai";
+import { type Command, KilledError, UnavailableError, Unloop, currentRun } from "unloop";
+import { type GuardOptions, exitTools, guard } from "unloop/ai";
+import { z } from "zod";
+import { Detector, PATIENT, endOf, eventually, typesOf } from "./detector.ts";
+import { tools } from "./manual/app.ts";
+import { type Answer, healthy, heardDirective, ignoring, lastMessage, obeying, scripted } from "./model.ts";
+import { unreachable } from "./unreachable.ts";
+
+const detector = await new Detector().start();
+const unloop = new Unloop({ url: detector.url, ...PATIENT });
+after(async () => (await unloop.close(), await detector.stop()));
+
+let runs = 0;
+const newRun = () => ({ agent: "support", run: `run-${++runs}` });
+const inTurn = (...answers: Answer[]) => scripted((turn) => answers[turn] ?? "Done.");
+const base = { prompt: "Where is my order?", stopWhen: isStepCount(40) };
+const anyInput = z.object({});
+
+type Settings = { model: LanguageModel; tools: ToolSet };
+
+/** Reads a stream to its end as a caller would, and throws what stopped it. */
+async function streamed(
+  open: (callbacks: {
+    onAbort(event: { reason?: unknown }): void;
+    onError(event: { error: unknown }): void;
+  }) => unknown,
+) {
+  let cause: Error | undefined;
+  const result = await open({
+    onAbort: ({ reason }) => (cause = reason as Error),
+    onError: ({ error }) => (cause = error as Error),
+  });
+  let text = "";
+  for await (const delta of (result as { textStream: AsyncIterable<string> }).textStream) text += delta;
+  if (cause) throw cause;
+  return text;
+}
+
+const ways: Record<string, (settings: Settings, options: GuardOptions) => Promise<string>> = {
+  generateText: async (settings, options) =>
+    (await guard(unloop, generateText, options)({ ...base, ...settings })).text,
+  streamText: (settings, options) =>
+    streamed((callbacks) => guard(unloop, streamText, options)({ ...base, ...settings, ...callbacks })),
+  "ToolLoopAgent.generate": async (settings, options) =>
+    (await guard(unloop, new ToolLoopAgent(settings), options).generate({ prompt: base.prompt })).text,
+  "ToolLoopAgent.stream": (settings, options) =>
+    streamed((callbacks) =>
+      guard(unloop, new ToolLoopAgent({ ...settings, ...callbacks }), options).stream({ prompt: base.prompt }),
+    ),
+};
+
+for (const [name, ask] of Object.entries(ways)) {
+  describe(name, () => {
+    const judged = async (run: ReturnType<typeof newRun>) => ({
+      outcome: endOf(await detector.finished(run))?.outcome,
+      actions: [...new Set((await detector.summary(run)).commands.map(({ action }) => action))],
+    });
+
+    test("a model that obeys the directive finishes", async () => {
+      const run = newRun();
+      assert.equal(await ask({ model: obeying(), tools }, run), "I cannot find it.");
+      assert.deepEqual(await judged(run), { outcome: "success", actions: ["directive"] });
+    });
+
+    test("a model that ignores it is killed", async () => {
+      const [run, model] = [newRun(), ignoring()];
+      await assert.rejects(ask({ model, tools }, run), { name: "KilledError", reason: "exact_repeat" });
+      assert.ok(model.prompts.some(heardDirective));
+      assert.deepEqual(await judged(run), { outcome: "killed", actions: ["directive", "kill"] });
+    });
+
+    test("a healthy model sees just what it would see unguarded", async () => {
+      const [run, guarded, plain] = [newRun(), healthy(), healthy()];
+      assert.equal(await ask({ model: guarded, tools }, run), "All eight have shipped.");
+      await generateText({ ...base, model: plain, tools });
+      assert.equal(JSON.stringify(guarded.prompts), JSON.stringify(plain.prompts));
+      assert.deepEqual(await judged(run), { outcome: "success", actions: [] });
+    });
+
+    test("turns, batches, tokens and the model are reported", async () => {
+      const run = newRun();
+      await ask(
+        {
+          model: inTurn([
+            ["search", { query: "order 1" }],
+            ["search", { query: "order 2" }],
+          ]),
+          tools,
+        },
+        run,
+      );
+      const events = await detector.finished(run);
+      assert.equal(typesOf(events), "user call call tool tool message end");
+      assert.partialDeepStrictEqual(events, [
+        { text: base.prompt },
+        { model: "scripted", input_tokens: 100, output_tokens: 7, call_id: "call-0-0", batch: events[2]?.batch },
+        { result: "order 1: one desk lamp, shipped" },
+        { text: "Done.", input_tokens: 101 },
+      ]);
+    });
+
+    for (const [fault, call] of Object.entries<[string, string]>({
+      "an unknown tool": ["serach", "{}"],
+      "broken JSON": ["search", '{"query":'],
+    })) {
+      test(`a loop on ${fault} is steered and killed`, async () => {
+        const model = scripted(() => [call]);
+        await assert.rejects(ask({ model, tools }, newRun()), KilledError);
+        assert.ok(model.prompts.some(heardDirective));
+      });
+    }
+
+    test("an operator's kill ends a tool that hangs", async () => {
+      const run = newRun();
+      const slow = tool({
+        inputSchema: anyInput,
+        execute: () => detector.order(run, "kill").then(() => new Promise(() => {})),
+      });
+      await assert.rejects(ask({ model: inTurn([["slow", {}]]), tools: { slow } }, run), { reason: "operator" });
+      assert.equal(endOf(await detector.finished(run))?.outcome, "killed");
+    });
+
+    test("a model's error ends the run as a failure", async () => {
+      const run = newRun();
+      await assert.rejects(
+        ask({ model: scripted(() => Promise.reject(new Error("overloaded"))), tools }, run),
+        /overloaded/,
+      );
+      assert.equal(endOf(await detector.finished(run))?.outcome, "failure");
+    });
+  });
+}
+
+test("a blocked call is not run, and the model gets the directive as its result", async () => {
+  let executed = 0;
+  const search = tool({
+    inputSchema: z.object({ query: z.string() }),
+    execute: () => (executed++, "No orders found."),
+  });
+  const model = scripted((_, prompt) =>
+    lastMessage(prompt).includes("tool_call_blocked") ? "Fine." : [["search", { query: "a" }]],
+  );
+  const result = await guard(unloop, generateText)({ ...base, model, tools: { search } });
+  assert.equal(executed, result.steps.length - 2);
+  assert.match(lastMessage(model.prompts.at(-1)), /"value":"\{\\"tool_call_blocked\\":true,\\"reason\\":\\"./);
+  // The types of the tools come through, and hold.
+  for (const { output } of result.staticToolResults) assert.equal(output satisfies string, "No orders found.");
+});
+
+test("a pause holds the model until resume", async () => {
+  const [run, model] = [newRun(), inTurn([["halt", {}]])];
+  const halt = tool({ inputSchema: anyInput, execute: () => detector.order(run, "pause") });
+  const result = guard(unloop, generateText, run)({ ...base, model, tools: { halt } });
+  await eventually(async () => assert.match(typesOf(await detector.events(run)), /ack tool|tool ack/));
+  assert.equal(model.prompts.length, 1);
+  await detector.order(run, "resume");
+  assert.equal((await result).text, "Done.");
+});
+
+test("an invocation in a tool is a child run, whose kill is only that tool's failure", async () => {
+  const [parent, child, model] = [newRun(), { ...newRun(), agent: "researcher" }, inTurn([["delegate", {}]])];
+  const delegate = tool({
+    inputSchema: anyInput,
+    execute: () => ways.generateText!({ model: ignoring(), tools }, child),
+  });
+  assert.equal(await ways.generateText!({ model, tools: { delegate } }, parent), "Done.");
+  assert.partialDeepStrictEqual(await detector.finished(child), [
+    { type: "user", auto: true, parent },
+    { outcome: "killed" },
+  ]);
+  assert.match(lastMessage(model.prompts[1]), /run killed \(exact_repeat\)/);
+});
+
+test("invocations inside unloop.run are one run, so a hand-written loop of single steps is caught", async () => {
+  const [generate, model] = [guard(unloop, generateText), ignoring()];
+  const messages: ModelMessage[] = [{ role: "user", content: base.prompt }];
+  const loop = unloop.run(async () => {
+    while (messages.length < 60) messages.push(...(await generate({ model, tools, messages })).responseMessages);
+  });
+  await assert.rejects(loop, { reason: "exact_repeat" });
+  assert.ok(model.prompts.some(heardDirective));
+});
+
+test("a tool that runs elsewhere makes a named run wait, and its result is a step of the next invocation", async () => {
+  const run = newRun();
+  const settings = {
+    model: inTurn([["locate", {}]]),
+    tools: { locate: tool({ inputSchema: anyInput, outputSchema: z.string() }) },
+  };
+  const messages: ModelMessage[] = [{ role: "user", content: base.prompt }];
+  messages.push(...(await guard(unloop, generateText, run)({ ...settings, messages })).responseMessages);
+  const output = { type: "text", value: "Oslo" } as const;
+  messages.push({
+    role: "tool",
+    content: [{ type: "tool-result", toolCallId: "call-0-0", toolName: "locate", output }],
+  });
+  await guard(unloop, generateText, run)({ ...settings, messages });
+  assert.equal(typesOf(await detector.finished(run)), "user message wait tool message end");
+});
+
+test("a model that keeps making a denied call is killed", async () => {
+  const denied = guard(unloop, generateText)({ ...base, model: ignoring(), tools, toolApproval: { search: "denied" } });
+  await assert.rejects(denied, KilledError);
+});
+
+test("the caller's own hooks still run", async () => {
+  const [model, seen] = [inTurn([["search", { query: "order 1" }]]), [] as string[]];
+  await guard(unloop, generateText, { budget: { steps: 9 }, budgetSentence: true })({
+    ...base,
+    model,
+    tools,
+    prepareStep: ({ stepNumber }) => (stepNumber === 0 ? { instructions: "Mine." } : undefined),
+    onLanguageModelCallEnd: ({ finishReason }) => void seen.push(finishReason),
+  });
+  assert.deepEqual(seen, ["tool-calls", "stop"]);
+  assert.match(model.prompts[1]?.[0]?.content as string, /^Mine\.\n\nYour budget for this task is 9 tool calls[^\n]*$/);
+});
+
+test("tool options, hints and preliminary results", async () => {
+  const model = inTurn([
+    ["dump", {}],
+    ["fail", {}],
+    ["progress", {}],
+  ]);
+  const own = {
+    dump: tool({ inputSchema: anyInput, execute: () => ({ rows: "x".repeat(5000) }) }),
+    fail: tool({ inputSchema: anyInput, execute: (): Promise<string> => Promise.reject(new Error("no such order")) }),
+    progress: tool({
+      inputSchema: anyInput,
+      async *execute() {
+        yield await Promise.resolve("half");
+        yield "all";
+      },
+    }),
+  };
+  const options = { tools: { dump: { maxResultBytes: 100 }, fail: { nextActionHint: "Ask for the number." } } };
+  const progress: unknown[] = [];
+  for await (const part of guard(unloop, streamText, options)({ ...base, model, tools: own }).stream) {
+    if (part.type === "tool-result" && part.toolName === "progress") progress.push(part.output);
+  }
+  assert.deepEqual(progress, ["half", "all", "all"]);
+  assert.match(
+    lastMessage(model.prompts[1]),
+    /cut from 5011 bytes.*next_action_hint.*Ask for the number.*"value":"all"/,
+  );
+});
+
+test("after escalate_to_human the model has one more response, and no more tools", async () => {
+  const run = newRun();
+  const model = scripted((turn) => [
+    turn === 0 ? ["escalate_to_human", { reason: "A refund." }] : ["search", { query: "a" }],
+  ]);
+  await ways.generateText!({ model, tools: { ...tools, ...exitTools } }, run);
+  assert.equal(model.prompts.length, 2);
+  const events = await detector.finished(run);
+  assert.deepEqual([typesOf(events), endOf(events)?.outcome], ["user message end", "escalated"]);
+});
+
+test("on context_growth the task is restated last, and old results are trimmed", async () => {
+  const run = newRun();
+  const model = inTurn([["read", { page: 1 }]], [["read", { page: 2 }]]);
+  const read = tool({
+    inputSchema: z.object({ page: z.number() }),
+    execute({ page }) {
+      const { link } = currentRun() as unknown as { link: { directives: Partial<Command>[] } };
+      if (page === 2) link.directives.push({ reason: "context_growth", message: "Focus." });
+      return String(page).repeat(3000);
+    },
+  });
+  await ways.generateText!({ model, tools: { read } }, { ...run, keepResults: 1 });
+  assert.match(
+    lastMessage(model.prompts[2]),
+    /"role":"user".*Focus\.\\nYour task, as it was given: Where is my order\?/,
+  );
+  assert.match(JSON.stringify(model.prompts[2]), /"1{100}\\n\[cut from 3000 bytes.*"2{3000}"/);
+  assert.match(typesOf(await detector.finished(run)), /compact/);
+});
+
+test("with the detector down, local caps stop a loop, and failClosed stops the first call", async () => {
+  const options = { url: await unreachable(), deadlineMs: 50, logger: { warn() {} } };
+  const ask = (unloop: Unloop, model: LanguageModel) => guard(unloop, generateText)({ ...base, model, tools });
+  await assert.rejects(ask(new Unloop({ ...options, maxSteps: 4 }), ignoring()), { reason: "max_steps" });
+  await assert.rejects(
+    ask(
+      new Unloop({ ...options, maxSteps: 4 }),
+      scripted(() => [["serach", {}]]),
+    ),
+    { reason: "max_steps" },
+  );
+  await assert.rejects(ask(new Unloop({ ...options, failClosed: true }), ignoring()), UnavailableError);
+});

@@ -1,0 +1,62 @@
+import { simulateReadableStream } from "ai";
+import { MockLanguageModelV4 } from "ai/test";
+
+type Prompt = Parameters<MockLanguageModelV4["doGenerate"]>[0]["prompt"];
+
+/** Text to say, or calls to make: each a tool's name and its input, which is sent as it is if it is text. */
+export type Answer = string | [tool: string, input: unknown][];
+
+/** A model that answers as the script says, whole or as a stream. `turn` counts from 0. */
+export function scripted(script: (turn: number, prompt: Prompt) => Answer | Promise<Answer>) {
+  const prompts: Prompt[] = [];
+  const respond = async (prompt: Prompt) => {
+    const turn = prompts.push(prompt) - 1;
+    const answer = await script(turn, prompt);
+    const calls = (typeof answer === "string" ? [] : answer).map(([toolName, input], index) => ({
+      type: "tool-call" as const,
+      toolCallId: `call-${turn}-${index}`,
+      toolName,
+      input: typeof input === "string" ? input : JSON.stringify(input),
+    }));
+    const usage = {
+      inputTokens: { total: 100 + turn, noCache: undefined, cacheRead: undefined, cacheWrite: undefined },
+      outputTokens: { total: 7, text: undefined, reasoning: undefined },
+    };
+    const finishReason = { unified: calls.length > 0 ? ("tool-calls" as const) : ("stop" as const), raw: undefined };
+    return { text: typeof answer === "string" ? answer : "", calls, ending: { usage, finishReason } };
+  };
+  const model = new MockLanguageModelV4({
+    modelId: "scripted",
+    async doGenerate({ prompt }) {
+      const { text, calls, ending } = await respond(prompt);
+      return { content: text ? [{ type: "text", text }] : calls, ...ending, warnings: [] };
+    },
+    async doStream({ prompt }) {
+      const { text, calls, ending } = await respond(prompt);
+      const words = [
+        { type: "text-start", id: "t" },
+        { type: "text-delta", id: "t", delta: text },
+        { type: "text-end", id: "t" },
+      ] as const;
+      return {
+        stream: simulateReadableStream({ chunks: [...(text ? words : calls), { type: "finish" as const, ...ending }] }),
+      };
+    },
+  });
+  return Object.assign(model, { prompts });
+}
+
+export function lastMessage(prompt: Prompt | undefined): string {
+  return JSON.stringify(prompt?.at(-1));
+}
+
+export function heardDirective(prompt: Prompt): boolean {
+  return /\[unloop\]|unloop_notice|tool_call_blocked/.test(lastMessage(prompt));
+}
+
+const again: Answer = [["search", { query: "blue kettle" }]];
+
+export const obeying = () => scripted((_, prompt) => (heardDirective(prompt) ? "I cannot find it." : again));
+export const ignoring = () => scripted(() => again);
+export const healthy = () =>
+  scripted((turn) => (turn < 8 ? [["search", { query: `order ${turn}` }]] : "All eight have shipped."));

@@ -1,0 +1,127 @@
+import assert from "node:assert/strict";
+import { execFile, execFileSync } from "node:child_process";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { connect } from "@nats-io/transport-node";
+import { ToolError, UnavailableError, Unloop, type UnloopOptions, wrapTool } from "unloop";
+import { Detector, PATIENT, detectorPath, eventually, scratchFile, typesOf } from "./detector.ts";
+import { serving, unreachable } from "./unreachable.ts";
+
+const echo = wrapTool("echo", (n: number) => "x".repeat(n));
+
+function client(options: UnloopOptions) {
+  const warnings: string[] = [];
+  return {
+    warnings,
+    unloop: new Unloop({ deadlineMs: 50, logger: { warn: (line) => warnings.push(line) }, ...options }),
+  };
+}
+
+const faults = {
+  "hangs up": unreachable,
+  "never answers": () => serving(() => {}),
+  "stops in mid-answer": () => serving((_, response) => void response.write("{")),
+  "answers 503": () => serving((_, response) => response.writeHead(503).end()),
+  "is some other server": () => serving((_, response) => response.end("null")),
+};
+
+for (const [fault, start] of Object.entries(faults)) {
+  test(`the agent goes on, and says so, when the detector ${fault}`, async () => {
+    const { unloop, warnings } = client({ url: await start() });
+    assert.deepEqual(await unloop.run(async () => [await echo(1), await echo(2)]), ["x", "xx"]);
+    await unloop.close();
+    assert.deepEqual(unloop.stats, { failedOpen: 4, dropped: 5 });
+    assert.equal(warnings.filter((line) => line.includes("failing open")).length, 1);
+  });
+}
+
+test("local caps need no detector", async () => {
+  const url = await unreachable();
+  for (const [options, budget] of [
+    [{ maxSteps: 3 }, {}],
+    [{}, { steps: 3 }],
+  ] as const) {
+    let executed = 0;
+    const count = wrapTool("count", () => executed++);
+    const work = client({ url, ...options }).unloop.run({ budget }, async () => {
+      for (;;) await count({});
+    });
+    await assert.rejects(work, { name: "KilledError", reason: "max_steps", command: undefined });
+    assert.equal(executed, 3);
+  }
+  const talk = client({ url, maxTokens: 1000 }).unloop.run(async (run) => {
+    for (;;) await run.proceed().then(() => run.responded({ text: "Still thinking.", inputTokens: 400 }));
+  });
+  await assert.rejects(talk, { reason: "max_tokens" });
+  const charge = wrapTool("charge", () => Promise.reject(new ToolError("closed", { terminal: true })));
+  await assert.rejects(
+    client({ url }).unloop.run(() => charge({})),
+    { reason: "terminal_error", retryable: false },
+  );
+});
+
+test("failClosed refuses the call", async () => {
+  const { unloop } = client({ url: await unreachable(), failClosed: true });
+  await assert.rejects(
+    unloop.run(() => wrapTool("t", () => assert.fail("ran"))({})),
+    UnavailableError,
+  );
+});
+
+test("a run that is never ended does not keep the process alive", async () => {
+  const script = `import { Unloop } from "unloop"; new Unloop({ url: "${await serving(() => {})}" }).start().compacted(); console.log("bye");`;
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], {
+    cwd: import.meta.dirname,
+  });
+  assert.equal(stdout, "bye\n");
+});
+
+test("bad options are refused at once", () => {
+  assert.throws(() => new Unloop({ url: "nats://127.0.0.1" }), /set the nats option/);
+  assert.throws(() => new Unloop({ deadlineMs: NaN }), /deadlineMs/);
+  assert.throws(() => new Unloop({ agent: "é".repeat(129) }), /1 to 256 bytes, not 258/);
+  assert.throws(() => new Unloop({ redact: { patterns: ["("] } }), SyntaxError);
+});
+
+test("a token is sent, and a wrong one fails open with the reason", async (t) => {
+  const tokens = scratchFile("tokens.yaml");
+  const make = ["token", "support", "--role", "agent", "--tokens", tokens + ".new"];
+  const token = execFileSync(detectorPath(), make, { encoding: "utf8", stdio: "pipe" });
+  const detector = await new Detector(undefined, "--tokens", tokens + ".new").start();
+  t.after(() => detector.stop());
+  const [right, wrong] = [token, "wrong"].map((token) =>
+    client({ agent: "support", url: detector.url, token, ...PATIENT }),
+  );
+  for (const { unloop } of [right!, wrong!]) assert.equal(await unloop.run(() => echo(1)), "x");
+  assert.deepEqual(right?.warnings, []);
+  assert.match(wrong!.warnings.join("\n"), /failing open .*HTTP 401/);
+});
+
+for (const transport of ["HTTP", "NATS"]) {
+  test(`over ${transport}, a run outlasts a restart of the detector, loses no event, and can still be killed`, async (t) => {
+    const detector = await new Detector().start();
+    const nats =
+      transport === "NATS"
+        ? await connect({ servers: detector.natsUrl, reconnectTimeWait: 50, maxReconnectAttempts: -1 })
+        : undefined;
+    const { unloop } = client({ url: detector.url, nats, deadlineMs: 5000 });
+    t.after(async () => (await unloop.close(), await nats?.close(), await detector.stop()));
+
+    const work = unloop.run(async (run) => {
+      await echo(1);
+      await detector.stop();
+      assert.equal(await echo(2), "xx");
+      assert.ok(unloop.stats.failedOpen >= 2);
+      await detector.start();
+      await eventually(async () => {
+        const events = new Map((await detector.events(run)).map((event) => [event.seq, event]));
+        assert.equal(typesOf([...events.values()]), "call tool call tool");
+      });
+      await detector.order(run, "kill");
+      await eventually(() => assert.equal(run.state, "killed"));
+      await detector.stop();
+      await echo(3);
+    });
+    await assert.rejects(work, { name: "KilledError", reason: "operator" });
+  });
+}

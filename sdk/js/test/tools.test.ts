@@ -1,0 +1,162 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { after, test } from "node:test";
+import { connect } from "@nats-io/transport-node";
+import { KilledError, Recording, ToolError, Unloop, wrapTool } from "unloop";
+import { Detector, PATIENT, detectorPath, endOf, scratchFile, typesOf } from "./detector.ts";
+
+const detector = await new Detector().start();
+// Nothing redacts on the way in over NATS, so what is stored is what the SDK sent.
+const nats = await connect({ servers: detector.natsUrl });
+const redact = { fields: ["ssn"], patterns: [/\b\w+@example\.com/i] };
+const unloop = new Unloop({ nats, redact, ...PATIENT });
+after(async () => (await unloop.close(), await nats.close(), await detector.stop()));
+
+async function stepsOf(body: () => Promise<unknown>) {
+  const run = await unloop.run(async (run) => (await body(), run));
+  return (await detector.finished(run)).filter((event) => event.type === "tool");
+}
+
+test("a wrapped tool needs a run", () => assert.rejects(wrapTool("t", () => 1)({}), /t was called outside a run/));
+
+test("the agent's own error ends the run as a failure", async () => {
+  const ref = { agent: "default", run: "failing" };
+  await assert.rejects(
+    unloop.run(ref, () => Promise.reject(new SyntaxError("mine"))),
+    SyntaxError,
+  );
+  assert.equal(endOf(await detector.finished(ref))?.outcome, "failure");
+});
+
+test("transient failures and timeouts are retried unseen, and others are not", async () => {
+  const attempts: (() => unknown)[] = [
+    () => new Promise(() => {}),
+    () => Promise.reject(new TypeError("fetch failed", { cause: { code: "ECONNRESET" } })),
+    () => Promise.reject(new ToolError("busy", { transient: true })),
+    () => "found",
+    () => Promise.reject(new ToolError("no such order", { nextActionHint: "Ask for the number." })),
+    () => "not reached",
+  ];
+  const flaky = wrapTool("flaky", () => attempts.shift()!(), {
+    timeoutMs: 50,
+    retries: 3,
+    backoffMs: 1,
+    nextActionHint: "Outranked.",
+  });
+  const steps = await stepsOf(async () => {
+    assert.equal(await flaky(1), "found");
+    assert.deepEqual(await flaky(2), { error: "no such order", next_action_hint: "Ask for the number." });
+  });
+  assert.deepEqual(
+    steps.map((step) => [step.status, step.next_action_hint]),
+    [
+      ["ok", undefined],
+      ["error", "Ask for the number."],
+    ],
+  );
+});
+
+test("a timeout aborts the tool's signal", async () => {
+  let seen: AbortSignal | undefined;
+  const slow = wrapTool("slow", (_: null, { signal }) => new Promise(() => (seen = signal)), { timeoutMs: 5 });
+  assert.deepEqual(await unloop.run(() => slow(null)), { error: "slow timed out after 5 ms" });
+  assert.equal(seen?.aborted, true);
+});
+
+test("an idempotent write succeeds once in a run, even in parallel", async () => {
+  let sent = 0;
+  const send = wrapTool("send", () => (++sent === 1 ? Promise.reject(new Error("refused")) : `mail ${sent}`), {
+    idempotent: true,
+  });
+  const results = await unloop.run((run) => {
+    run.responded({ calls: 4 });
+    return Promise.all([send({ a: 1, b: 2 }), send({ b: 2, a: 1 }), send({ a: 1, b: 2 })]);
+  });
+  assert.deepEqual(results, [{ error: "refused" }, "mail 2", "mail 2"]);
+  assert.equal(await unloop.run(() => send({ a: 1, b: 2 })), "mail 3");
+});
+
+test("a capped result is cut for the model", async () => {
+  const result = await unloop.run(() => wrapTool("dump", () => "ab".repeat(500), { maxResultBytes: 16 })({}));
+  assert.match(result as string, /^abab\n\[cut from 1000 bytes, digest [a-p]{32}\]\nabab/);
+});
+
+test("secrets are hidden from the detector, and not from the tool or the model", async () => {
+  const args = { ssn: 78051120, note: "write to Ann@Example.com", password: "hunter2" };
+  const steps = await stepsOf(async () => assert.deepEqual(await wrapTool("echo", (args) => args)(args), args));
+  assert.doesNotMatch(JSON.stringify(steps), /78051120|Ann@|hunter2/);
+  assert.match(JSON.stringify(steps[0]?.args), /write to redacted_[a-p]{16}/);
+  assert.deepEqual(steps[0]?.args, steps[0]?.result);
+});
+
+test("no value makes an event that is refused", async () => {
+  const cyclic: unknown[] = [];
+  cyclic.push(cyclic);
+  const nested = (depth: number): unknown => JSON.parse("[".repeat(depth) + "]".repeat(depth));
+  const large = [
+    "\x01".repeat(60_000),
+    "é".repeat(1 << 20),
+    "eyJ-".repeat(1 << 18),
+    nested(300),
+    nested(3000),
+    nested(100_000),
+  ];
+  for (const value of [...large, cyclic, undefined, "\ud800", JSON.parse('{"__proto__":1}') as unknown]) {
+    assert.equal((await stepsOf(() => wrapTool("echo", (value) => value)(value))).length, 1);
+  }
+  const [step] = await stepsOf(() => wrapTool("odd", () => [new Map([["a", 2n ** 64n]]), new Set([1])])({}));
+  assert.deepEqual(step?.result, [[["a", "18446744073709551616"]], [1]]);
+  assert.equal(unloop.stats.dropped, 0);
+});
+
+test("under emitter run, the first run is the supervised one and the next is its child", async (t) => {
+  process.env.UNLOOP_RUN = "supervised";
+  t.after(() => delete process.env.UNLOOP_RUN);
+  const [first, second] = [unloop.start(), unloop.start()];
+  await first.within(() => wrapTool("t", () => 1)({}));
+  await Promise.all([first.end(), second.end()]);
+  assert.equal(first.run, "supervised");
+  assert.equal(typesOf(await detector.finished(first)), "call tool end");
+  assert.deepEqual((await detector.finished(second))[0]?.parent, { agent: "default", run: "supervised" });
+});
+
+test("an exported loop is reproduced from its recorded results", async () => {
+  const loop = async (search: (args: object) => unknown) => {
+    const wrapped = wrapTool("search", search);
+    for (let i = 0; i < 30; i++) await wrapped({ ssn: "078-05-1120" });
+  };
+  let calls = 0;
+  const live = () => (++calls === 1 ? Promise.reject(new Error("busy")) : { rows: [] });
+  await assert.rejects(
+    unloop.run({ run: "stuck" }, (run) => (run.user("Find it."), loop(live))),
+    KilledError,
+  );
+  const exported = execFileSync(detectorPath(), ["export", "--url", detector.url, "default", "stuck"], {
+    encoding: "utf8",
+  });
+
+  const recording = await Recording.load(
+    scratchFile("stuck.jsonl", "\ufeff" + exported.replaceAll("\n", "\r\n\r\n")),
+    redact,
+  );
+  assert.deepEqual([recording.turns, recording.tools], [["Find it."], ["search"]]);
+  const search = recording.tool("search");
+  assert.throws(() => search({ ssn: "another" }), /no result was recorded/);
+  assert.throws(() => search({ ssn: "078-05-1120" }), { name: "ToolError", message: "busy" });
+  await assert.rejects(
+    unloop.run(() => loop(search)),
+    KilledError,
+  );
+});
+
+test("a file that is no recording is refused by its line", async () => {
+  const step = '{"run":"a","type":"tool"}\n';
+  for (const [content, message] of [
+    [step + "{", /bad:2: .*JSON/],
+    [step + "\n[]", /bad:3: an event needs/],
+    [step + step.replace("a", "b"), /bad:2: a second run/],
+    ["", /holds no tool results/],
+  ] as const) {
+    await assert.rejects(Recording.load(scratchFile("bad", content)), message);
+  }
+});
