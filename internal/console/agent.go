@@ -1,0 +1,35 @@
+package console
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/unloop/unloop/internal/fleet"
+)
+
+type agentPage struct {
+	Period period      `json:"period"`
+	Chart  agentChart  `json:"chart"`
+	Totals fleet.Agent `json:"totals"`
+	// StepBounds are the upper bounds of the buckets of steps.
+	StepBounds []int64 `json:"step_bounds"`
+}
+
+func (c *console) agent(r *http.Request) (any, error) {
+	name, err := pathAgent(r)
+	if err != nil {
+		return nil, err
+	}
+	totals, known := c.view.Agent(name)
+	if !known {
+		return nil, refuse(http.StatusNotFound, "agent %.64q has had no runs in the last 7 days", name)
+	}
+	now := time.Now()
+	p, err := periodOf(r, []fleet.Agent{totals}, now)
+	if err != nil {
+		return nil, err
+	}
+	charts := []agentChart{c.chart(totals, p, now)}
+	c.deploys.fill(charts, now)
+	return agentPage{Period: p, Chart: charts[0], Totals: totals, StepBounds: fleet.StepBounds[:]}, nil
+}

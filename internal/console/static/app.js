@@ -1,0 +1,77 @@
+// Picks the page for the address, and draws it whenever its data changes.
+import { get } from "./lib/api.js";
+import { h, render } from "./lib/dom.js";
+import { clock, sentence } from "./lib/format.js";
+import { onKey } from "./lib/keys.js";
+import { cached, follow, live, refresh } from "./lib/live.js";
+import { currentRoute } from "./lib/routes.js";
+import { applyTheme } from "./lib/theme.js";
+import { activityPage } from "./pages/activity.js";
+import { agentPage } from "./pages/agent.js";
+import { fleetPage } from "./pages/fleet.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { signIn } from "./pages/signin.js";
+import { bar } from "./parts/bar.js";
+import { empty } from "./parts/basics.js";
+
+// A page is made from the names in its address. It has load(query), view(data, query) and title(data).
+const pages = new Map([["/0", fleetPage], ["runs/0", runsPage], ["runs/2", runPage], ["agents/1", agentPage], ["activity/0", activityPage]]);
+const noPage = { load: () => Promise.reject(Object.assign(new Error("the console has no such page"), { status: 404 })) };
+
+const main = document.getElementById("page");
+const scrolls = new Map();
+let route, page, caller, whoami;
+
+async function load() {
+  const [shown, { query }] = [page, route];
+  caller = await whoami();
+  return { ...(await shown.load(query)), caller };
+}
+
+function content() {
+  const { data, error } = live;
+  if (error?.status === 401) return signIn(restart);
+  if (error && (!data || error.status < 500)) {
+    const title = { 403: "Not open to this token", 404: "Not found" }[error.status] ?? "Cannot load this page";
+    return h(".panel", empty(title, sentence(error.message), h("a", { href: "#/" }, "Back to the fleet")));
+  }
+  if (!data) return h(".loading", "Loading…");
+  return [
+    error && h(".offline", { role: "alert" }, `${sentence(error.message)} This is how things stood at ${clock(live.loadedAt, { exact: true })}.`),
+    h(".page", { key: route.path }, page.view(data, route.query)),
+  ];
+}
+
+function draw() {
+  const signedOut = live.error?.status === 401;
+  render(document.getElementById("bar"), bar(route, signedOut ? null : caller, restart));
+  render(main, content());
+  document.title = live.data && !signedOut ? `${page.title(live.data)} · Unloop` : "Unloop";
+}
+
+async function navigate() {
+  const before = route;
+  route = currentRoute();
+  if (route.path === before?.path) return refresh();
+  scrolls.set(before?.path, scrollY);
+  const shown = (page = pages.get(`${route.page}/${route.names.length}`)?.(route.names) ?? noPage);
+  Object.assign(live, { data: null, error: null, paused: false });
+  const loaded = follow(load, draw);
+  draw();
+  if (!document.activeElement.matches("input")) main.focus({ preventScroll: true });
+  await loaded;
+  if (page === shown && page !== noPage && route.names.length === 0) scrollTo(0, scrolls.get(route.path) ?? 0);
+}
+
+/** restart drops everything that was loaded with the last token. */
+function restart() {
+  [route, caller, whoami] = [null, null, cached(() => get("v1/whoami"), 30_000)];
+  return navigate();
+}
+
+applyTheme();
+history.scrollRestoration = "manual";
+addEventListener("hashchange", navigate);
+addEventListener("keydown", onKey);
+restart();

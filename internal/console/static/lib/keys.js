@@ -1,0 +1,38 @@
+// Keyboard shortcuts. A key presses the control whose data-key names it, and j and k walk the data-row ones.
+
+export const shortcuts = [
+  ["/", "Search runs"],
+  ["g f", "Go to the fleet"],
+  ["g r", "Go to runs"],
+  ["g a", "Go to activity"],
+  ["j k", "Next or previous row"],
+  ["Enter", "Open the row"],
+  ["l", "On a run: go to the loop"],
+  ["d p r x w", "On a run: directive, pause, resume, kill, mark wrong"],
+  ["u", "Hold or resume updates"],
+  ["t", "Change the theme"],
+  ["?", "This list"],
+];
+
+let prefix = "";
+
+export function onKey(event) {
+  const typing = event.target.matches("input, textarea, select");
+  if (typing && event.key === "Escape") event.target.blur();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  const keys = prefix + event.key;
+  prefix = keys === "g" ? "g " : "";
+  if (keys === "j" || keys === "k") return walk(keys === "j");
+  const control = [...document.querySelectorAll("[data-key]")].find((candidate) => candidate.dataset.key === keys);
+  if (!control) return;
+  event.preventDefault();
+  if (control.matches("input")) control.select();
+  else control.click();
+}
+
+function walk(forward) {
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const side = forward ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
+  const beyond = rows.filter((row) => document.activeElement.compareDocumentPosition(row) & side);
+  beyond.at(forward ? 0 : -1)?.focus();
+}

@@ -1,0 +1,76 @@
+// What the console calls things.
+
+const reasons = {
+  exact_repeat: "Exact repeat",
+  near_repeat: "Near repeat",
+  cycle: "Cycle",
+  no_progress: "No progress",
+  error_streak: "Error streak",
+  velocity: "Velocity",
+  context_growth: "Context growth",
+  result_size: "Result size",
+  stall: "Stall",
+  terminal_error: "Terminal error",
+  max_steps: "Step cap",
+  max_tokens: "Token cap",
+  max_cost: "Cost cap",
+  max_duration: "Time cap",
+  run_family: "Run family",
+  operator: "Operator",
+};
+
+export const allReasons = Object.keys(reasons);
+export const reasonName = (reason) => reasons[reason] ?? reason;
+export const versionName = (version) => version || "no version";
+
+export const outcomes = {
+  success: { label: "Succeeded", tone: "good" },
+  failure: { label: "Failed", tone: "plain" },
+  gave_up: { label: "Gave up", tone: "plain" },
+  escalated: { label: "Escalated", tone: "wait" },
+  killed: { label: "Killed", tone: "bad" },
+  silent: { label: "Went silent", tone: "plain" },
+  unknown: { label: "Ended", tone: "plain" },
+};
+
+export const isLive = (run) => run.state === "paused" || (run.state === "running" && !run.outcome);
+
+/** A standing kill outranks whatever the agent says of itself, and nothing can kill a run that is only watched. */
+export function statusOf(run) {
+  if (run.state === "killed" && !run.watch_only) return outcomes.killed;
+  if (run.state === "paused") return { label: "Paused", tone: "wait" };
+  if (!isLive(run)) {
+    if (run.outcome === "killed") return { label: "Stopped itself", tone: run.watch_only ? "plain" : "bad" };
+    return outcomes[run.outcome] ?? outcomes.unknown;
+  }
+  if (run.waiting) return { label: "Waiting", tone: "plain" };
+  return run.loop && run.risk >= 0.5 ? { label: "Looping", tone: "warn" } : { label: "Running", tone: "live" };
+}
+
+/** shadowStop says what the detector would have done to a run that it did not stop. */
+export function shadowStop({ stop }) {
+  return stop?.shadow && !stop.wrong ? `would be ${stop.action === "kill" ? "killed" : "paused"}` : "";
+}
+
+const actions = {
+  directive: { label: "Directive", tone: "info" },
+  pause: { label: "Pause", tone: "wait" },
+  kill: { label: "Kill", tone: "bad" },
+  resume: { label: "Resume", tone: "good" },
+};
+
+export function actionOf({ action, shadow }) {
+  return shadow ? { label: `Shadow ${action}`, tone: "shadow" } : actions[action];
+}
+
+export const verdicts = {
+  pass: { label: "Pass", tone: "good" },
+  regressed: { label: "Regressed", tone: "bad" },
+  inconclusive: { label: "Inconclusive", tone: "plain" },
+};
+
+export const modes = {
+  observe: "Commands are recorded and not delivered.",
+  steer: "Directives and hard caps are delivered. Other stops are only recorded.",
+  enforce: "Every command is delivered.",
+};

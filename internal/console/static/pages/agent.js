@@ -1,0 +1,74 @@
+// One agent: its loop rate, why it loops, how long its runs are, and its versions side by side.
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { compact, dollars, number, percent } from "../lib/format.js";
+import { cached } from "../lib/live.js";
+import { runsLink } from "../lib/routes.js";
+import { modes } from "../lib/words.js";
+import { badge, empty, name, panel, tile } from "../parts/basics.js";
+import { causesPanel } from "../parts/causes.js";
+import { directivesPanel, directivesTile } from "../parts/directives.js";
+import { applyBrake, mayCommand, switchOff } from "../parts/holds.js";
+import { lengthsPanel } from "../parts/lengths.js";
+import { notices } from "../parts/notices.js";
+import { periodChoices, rateChart, scaleOf, timeAxis } from "../parts/rates.js";
+import { runTable } from "../parts/runs.js";
+import { versionsPanel } from "../parts/versions.js";
+import { rateTile, spendTile } from "./fleet.js";
+
+export function agentPage([spelled]) {
+  const incidentsNow = cached(() => get("v1/incidents"), 5000);
+  const causesNow = cached(() => get(`console/agents/${spelled}/causes`), 15_000);
+  return {
+    async load({ period }) {
+      const [page, status, { incidents }] = await Promise.all([get(`console/agents/${spelled}`, { period }), get("v1/status"), incidentsNow()]);
+      const [looped, causes] = await Promise.all([get("v1/runs", { agent: page.totals.agent, looped: true, limit: 8 }), causesNow()]);
+      return { ...page, status, incidents, looped, causes };
+    },
+    title: ({ totals }) => totals.agent,
+    view,
+  };
+}
+
+function view(data) {
+  const { totals, chart, period, status, looped, caller } = data;
+  const { agent } = totals;
+  const now = status.agents.find((other) => other.agent === agent);
+  const scale = scaleOf([chart]);
+  const free = (holds) => mayCommand(caller, agent) && !holds.some((hold) => !hold.version && (hold.agent ?? agent) === agent);
+  return [
+    h("nav.crumbs", { "aria-label": "You are here" }, h("a", { href: "#/" }, "Fleet")),
+    h("header.heading", h("h1", name(agent)), now && h("span", { title: modes[now.mode] }, badge({ label: `${now.mode} mode`, tone: "plain" })),
+      h(".actions",
+        free(status.brakes) && now?.mode === "enforce" && h("button", { key: "brake", onclick: () => applyBrake({ agent }) }, "Brake"),
+        free(status.switches) && h("button", { key: "switch", onclick: () => switchOff({ agent }) }, "Switch off"),
+        periodChoices(period))),
+    notices(data, [chart], agent),
+    h(".tiles",
+      rateTile(chart.rate, period, agent),
+      tile({ label: "Live runs", value: number(totals.live), detail: `${number(totals.waiting)} waiting for a person`, href: runsLink({ agent, show: "live", order: "worst" }) }),
+      directivesTile(totals),
+      spendTile(totals),
+      now && todayTile(now)),
+    h(".columns.even",
+      panel("Loop rate", "by when runs started", h(".plot",
+        h(".scale", h("span", percent(scale, 1)), h("span", percent(scale / 2, 1)), h("span", "0")), rateChart(chart, period, scale), timeAxis(chart))),
+      lengthsPanel(totals, data.step_bounds)),
+    causesPanel(data.causes, agent),
+    versionsPanel(data),
+    h(".columns",
+      panel("Latest loops", looped.total > 0 && h("a", { href: runsLink({ agent, show: "looped" }) }, `All ${number(looped.total)}`), looped.total > 0
+        ? runTable(looped.runs, "run", "status", "reason", "steps", "started")
+        : empty("No run has looped", h("a", { href: runsLink({ agent }) }, "See all its runs"))),
+      directivesPanel(totals, agent)),
+  ];
+}
+
+function todayTile({ today, daily_budget: budget, exhausted }) {
+  const inDollars = budget.cost_usd || (!budget.tokens && today.cost_usd);
+  const [amount, show] = inDollars ? ["cost_usd", dollars] : ["tokens", (n) => `${compact(n)} tokens`];
+  return tile({
+    label: "Spent today", value: today[amount] ? show(today[amount]) : "–", tone: exhausted && "bad",
+    detail: budget[amount] ? `of a daily budget of ${show(budget[amount])}` : "no daily budget",
+  });
+}

@@ -1,0 +1,54 @@
+// The bar at the top of every page.
+import { forgetToken, hasToken } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { shortcuts } from "../lib/keys.js";
+import { live, togglePause } from "../lib/live.js";
+import { linkWith, runsLink } from "../lib/routes.js";
+import { toggleTheme } from "../lib/theme.js";
+import { show } from "./dialog.js";
+
+const places = [["Fleet", "", "g f"], ["Runs", "runs", "g r"], ["Activity", "activity", "g a"]];
+
+export function bar(route, caller, restart) {
+  const section = route.page === "agents" ? "" : route.page;
+  const signOut = () => {
+    forgetToken();
+    restart();
+  };
+  return h(".bar",
+    h("a.brand", { href: "#/" }, h("img", { src: "console/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", "Unloop")),
+    caller && h("nav", { "aria-label": "Pages" }, places.map(([name, page, key]) =>
+      h("a", { href: `#/${page}`, "data-key": key, "aria-current": page === section && "page" }, name))),
+    caller && searchBox(route),
+    h(".tools",
+      caller && pulse(),
+      h("button.icon.theme", { onclick: toggleTheme, "data-key": "t", title: "Change the theme", "aria-label": "Change the theme" }),
+      h("button.icon.help", { onclick: help, "data-key": "?", title: "Keyboard shortcuts", "aria-label": "Keyboard shortcuts" }, "?"),
+      caller && hasToken() && h("button.quiet", { onclick: signOut, title: `${caller.name}, ${caller.role}` }, "Sign out")));
+}
+
+function searchBox(route) {
+  const onRuns = route.page === "runs" && route.names.length === 0;
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const box = event.target.elements.q;
+    location.hash = onRuns ? linkWith({ q: box.value.trim(), offset: null }) : runsLink({ q: box.value.trim() });
+    box.blur();
+  };
+  return h("form.search", { role: "search", onsubmit },
+    h("input", {
+      type: "search", name: "q", value: onRuns ? route.query.q : "", "data-key": "/", autocomplete: "off", spellcheck: "false",
+      placeholder: "Search runs, tasks, labels, errors", "aria-label": "Search runs",
+    }),
+    h("kbd", { "aria-hidden": true }, "/"));
+}
+
+function pulse() {
+  const offline = live.error && !(live.error.status < 500);
+  const [label, tone] = live.paused ? ["Held", "plain"] : offline ? ["Offline", "bad"] : ["Live", "good"];
+  return h("button.quiet.pulse", { class: tone, onclick: togglePause, "data-key": "u", title: live.paused ? "Resume updates" : "Hold updates" }, label);
+}
+
+function help() {
+  show("Keyboard", h("dl.shortcuts", shortcuts.map(([keys, does]) => [h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", does)])));
+}

@@ -1,0 +1,35 @@
+// Orders that bear on a whole agent: switches and brakes.
+import { post, request } from "../lib/api.js";
+import { name } from "./basics.js";
+import { confirm } from "./dialog.js";
+
+/** With no agent, it asks about the whole fleet. The detector checks again. */
+export const mayCommand = (caller, agent) => caller.role === "operator" && (caller.agents.includes("*") || caller.agents.includes(agent));
+
+const scope = (agent) => (agent ? { agent } : { fleet: true });
+const subject = ({ agent, version }) => (agent ? [name(agent), version && [" ", name(version)]] : "the whole fleet");
+const note = "Why, for the audit trail";
+
+export const switchOff = (hold) => confirm({
+  title: ["Switch off ", subject(hold), "?"], verb: "Switch off", danger: true, note,
+  about: "Its live runs are killed now, and its new runs at their first event, until it is switched on again.",
+  act: (why) => post("v1/switches", { ...scope(hold.agent), version: hold.version, why }).then(() => "Switched off."),
+});
+
+export const switchOn = (hold) => confirm({
+  title: ["Switch on ", subject(hold), "?"], verb: "Switch on", note,
+  about: "New runs go ahead again. Runs that the switch killed stay killed until they are resumed.",
+  act: (why) => request("DELETE", "v1/switches", { query: { ...scope(hold.agent), version: hold.version, why } }).then(() => "Switched on."),
+});
+
+export const applyBrake = (hold) => confirm({
+  title: ["Brake ", subject(hold), "?"], verb: "Apply the brake", note,
+  about: "It is held to steer mode: detection kills no more of its runs. Directives and hard caps go on.",
+  act: (why) => post("v1/brakes", { ...scope(hold.agent), why }).then(() => "The brake is applied."),
+});
+
+export const releaseBrake = (hold) => confirm({
+  title: ["Release the brake on ", subject(hold), "?"], verb: "Release", note,
+  about: "The policy's own mode applies again, so detection may kill runs.",
+  act: (why) => request("DELETE", "v1/brakes", { query: { ...scope(hold.agent), why } }).then(() => "The brake is released."),
+});

@@ -1,0 +1,108 @@
+// The run at a glance. Steps go left to right, and each repeated call has a lane, so a loop shows as a pattern.
+import { h } from "../lib/dom.js";
+import { compact, number } from "../lib/format.js";
+import { linkWith } from "../lib/routes.js";
+import { actionOf, reasonName } from "../lib/words.js";
+import { code, panel } from "../parts/basics.js";
+import { describeBracket, describeStep, showStep } from "./layout.js";
+
+const maxToolLanes = 6;
+// A short run keeps to the left, and has room to grow.
+const leastColumns = 14;
+
+export const mark = (step, more) => h("span.mark", { class: [step.state, step.failed && "failed"], ...more });
+
+function lanesOf({ steps, letterOf }) {
+  const once = steps.filter((step) => !letterOf.has(step.call));
+  const busiest = [...Map.groupBy(once, (step) => step.tool)].sort(([, a], [, b]) => b.length - a.length).slice(0, maxToolLanes).map(([tool]) => tool);
+  const laneOf = (step) => letterOf.get(step.call) ?? (busiest.includes(step.tool) ? `tool ${step.tool}` : "other");
+  return [...Map.groupBy(steps, laneOf)].map(([key, steps]) => ({ key, steps, letter: letterOf.get(steps[0].call) }));
+}
+
+export function mapPanel(layout, timeline) {
+  const { steps } = layout;
+  const lanes = lanesOf(layout);
+  const first = steps[0].step;
+  const columns = Math.max(steps.length, leastColumns);
+  const span = (from, to = from) => ({ from: from - first, to: to - first });
+  const peak = Math.max(...steps.map((step) => step.input_tokens ?? 0));
+  const brackets = timeline.brackets.map((bracket) => ({ ...bracket, ...describeBracket(bracket) }));
+  const flags = flagsOf(layout, columns);
+  const legend = [[{ state: "new" }, "new"], [{ state: "stale" }, "nothing new"], [{ state: "stale", failed: true }, "failed"], [{ state: "blocked" }, "blocked"]];
+
+  return panel("Timeline", legend.map(([step, label]) => h("span.legend", mark(step), label)),
+    timeline.overview && overview(timeline, steps),
+    h(".map", { class: [lanes.length > 10 && "dense", flags.some((flag) => flag.tier > 0) && "tiered"], vars: { columns }, role: "img", "aria-label": summary(steps, brackets) },
+      h(".labels",
+        h(".flags"),
+        lanes.map(laneLabel),
+        brackets.length > 0 && h(".brackets"),
+        peak > 0 && h(".tokens", h("span", "Input tokens"), h("span.dim", `up to ${compact(peak)}`)),
+        h(".numbers", "Step")),
+      h(".scroller", h(".field",
+        brackets.filter(({ idle }) => idle).map(({ from, to }) => h(".band", { vars: span(from, to) })),
+        h(".flags", flags.map(flag)),
+        lanes.map((lane) => h(".lane", { key: lane.key },
+          lane.letter && lane.steps.slice(1).map((step, i) => h("span.tie", { class: step.state, vars: span(lane.steps[i].step, step.step) })),
+          lane.steps.map((step) => mark(step, {
+            key: step.step, vars: span(step.step), onclick: () => showStep(step.step), title: `Step ${step.step}: ${step.tool ?? "a tool"}, ${describeStep(step)}`,
+          })))),
+        brackets.length > 0 && h(".brackets", brackets.map(({ from, to, text, idle }) =>
+          h(".bracket", { class: idle && "idle", vars: span(from, to), title: text }, h("span", text)))),
+        peak > 0 && h(".tokens", steps.map((step) => step.input_tokens && h("span", {
+          key: step.step, class: step.state, vars: { ...span(step.step), share: step.input_tokens / peak },
+          title: `Step ${step.step}: ${number(step.input_tokens)} input tokens`,
+        }))),
+        h(".numbers", numbered(steps, columns).map(({ step }) => h("span", { key: step, vars: span(step) }, number(step))))))));
+}
+
+function laneLabel({ key, letter, steps }) {
+  const [{ tool, args }] = steps;
+  return h(".lane", { key, class: letter && "repeated", title: letter && args },
+    h("span.letter", { class: !letter && "none" }, letter),
+    key === "other" ? h("span.dim", "other tools") : code(tool ?? "unnamed"),
+    letter && h("span.times", `×${steps.length}`));
+}
+
+/** Labels are handed out from the last command back, on two tiers, for as long as they have room. */
+function flagsOf({ rows, steps, commandsAfter }, columns) {
+  let column = 0;
+  const flags = rows.flatMap((row) => {
+    if (row.step) column = row.step - steps[0].step + 1;
+    return (commandsAfter.get(row) ?? []).map(({ command }) => ({ command, column }));
+  });
+  const freeBefore = [Infinity, Infinity];
+  for (const flag of flags.toReversed()) {
+    flag.at = flag.column / columns;
+    flag.tier = freeBefore.findIndex((edge) => flag.at <= edge);
+    if (flag.tier >= 0) freeBefore[flag.tier] = flag.at - (innerWidth < 720 ? 0.45 : 0.13);
+  }
+  return flags;
+}
+
+function flag({ command, at, tier }) {
+  const { label, tone } = actionOf(command);
+  return h(".flag", { key: command.n, class: [tone, at < 0.3 && "after"], vars: { at, tier: Math.max(0, tier) } },
+    tier >= 0 && h("span", { title: reasonName(command.reason) }, label));
+}
+
+function numbered(steps, columns) {
+  const every = [1, 2, 5, 10, 20, 50].find((gap) => columns / gap <= (innerWidth < 720 || steps[0].step > 900 ? 8 : 24)) ?? 100;
+  return steps.filter(({ step }) => step % every === 0);
+}
+
+function summary(steps, brackets) {
+  const stale = steps.filter((step) => step.state === "stale").length;
+  return [`${steps.length} steps, of which ${stale} brought nothing new`, ...brackets.map(({ from, to, text }) => `Steps ${from} to ${to}: ${text}`)].join(". ");
+}
+
+function overview(timeline, steps) {
+  const [from, to] = [steps[0].step, steps.at(-1).step];
+  return h(".overview",
+    h("span.dim", `Steps ${number(from)} to ${number(to)} of ${number(timeline.steps)}`),
+    h(".slices", timeline.overview.map((slice) => h("a", {
+      href: linkWith({ until: slice.until + Math.floor(timeline.rows.length / 2) }), tabindex: -1,
+      class: slice.to >= from && slice.from <= to && "shown", vars: { share: slice.stale / (slice.to - slice.from + 1) },
+      title: `Steps ${number(slice.from)} to ${number(slice.to)}: ${number(slice.stale)} with nothing new`,
+    }))));
+}
