@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/unloop/unloop/internal/cli"
 	"github.com/unloop/unloop/internal/model"
@@ -15,7 +16,7 @@ import (
 )
 
 type serveCmd struct {
-	Demo   bool   `group:"Detection" help:"Also run a simulated fleet, to watch loops being caught."`
+	Demo   bool   `group:"Detection" help:"Also run a simulated fleet, to watch loops being caught. Uses a temporary folder in place of --data."`
 	Preset string `group:"Detection" placeholder:"NAME" help:"Preset to judge by: default, strict or research."`
 	Policy string `group:"Detection" placeholder:"FILE" help:"Policy to judge by. It replaces the fleet's if it has changed since the last start."`
 	Shadow bool   `group:"Detection" help:"Record and count every command, and deliver none."`
@@ -56,18 +57,33 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.Demo {
+		strike, err := c.stageDemo(&options)
+		if err != nil {
+			return err
+		}
+		defer strike()
+	}
 	running, err := service.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer running.Stop()
 	options.Log.Info().Str("http", running.HTTPURL).Str("nats", running.NATSURL).Msg("ready")
-	select {
-	case err = <-running.Failed:
-	case <-ctx.Done():
-		options.Log.Info().Msg("draining")
+	work, ctx := errgroup.WithContext(ctx)
+	if c.Demo {
+		work.Go(func() error { return playDemo(ctx, options, running) })
 	}
-	return err
+	work.Go(func() error {
+		select {
+		case err := <-running.Failed:
+			return err
+		case <-ctx.Done():
+			options.Log.Info().Msg("draining")
+			return nil
+		}
+	})
+	return work.Wait()
 }
 
 func (c *serveCmd) options() (service.Options, error) {

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/unloop/unloop/client"
+	"github.com/unloop/unloop/internal/service"
+	"github.com/unloop/unloop/internal/simulate"
+)
+
+// stageDemo keeps the demo apart from any real fleet, and returns what clears it away.
+func (c *serveCmd) stageDemo(o *service.Options) (strike func(), err error) {
+	if c.NATS != "" || c.NATSConfig != "" {
+		return nil, errors.New("--demo starts a NATS of its own, so leave out --nats and --nats-config; " +
+			"to play the fleet against a running detector, use `emitter simulate`")
+	}
+	dir, err := os.MkdirTemp("", "unloop-demo-")
+	if err != nil {
+		return nil, err
+	}
+	o.Embedded.Dir = dir
+	if c.Preset == "" && c.Policy == "" {
+		o.Policy.YAML = simulate.DemoPolicy
+	}
+	return func() { _ = os.RemoveAll(dir) }, nil
+}
+
+// playDemo returns when ctx ends. The fleet uses NATS, where it needs none of the HTTP tokens.
+func playDemo(ctx context.Context, o service.Options, running *service.Service) error {
+	conn, err := o.Credentials.Connect(running.NATSURL)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	o.Log.Info().Msg("demo: a simulated fleet is at work, and nothing is kept; watch it at " + running.HTTPURL)
+	return simulate.Demo(ctx, client.Options{NATS: conn, Prefix: o.Credentials.Prefix, Logger: slog.New(slog.DiscardHandler)})
+}
