@@ -37,6 +37,7 @@ func Mount(server *api.Server, options api.Options) {
 	for path, read := range map[string]reader{
 		"fleet":                       c.fleet,
 		"agents/{agent}":              c.agent,
+		"agents/{agent}/causes":       c.causes,
 		"runs":                        c.runs,
 		"runs/{agent}/{run}/family":   c.family,
 		"runs/{agent}/{run}/timeline": c.timeline,

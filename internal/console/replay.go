@@ -21,7 +21,7 @@ type allowance struct {
 
 // replay judges a run's log again, which gives what the signals made of each step.
 // It reports whether the log went on past the allowance.
-func (c *console) replay(ctx context.Context, ref event.Ref, left allowance, visit func(replay.Result)) (cut bool, err error) {
+func (c *console) replay(ctx context.Context, ref event.Ref, left allowance, visit func(*replay.Result)) (cut bool, err error) {
 	select {
 	case c.replays <- struct{}{}:
 		defer func() { <-c.replays }()
@@ -42,7 +42,7 @@ func (c *console) replay(ctx context.Context, ref event.Ref, left allowance, vis
 		if left.entries < 0 || left.bytes < 0 || time.Since(began) > left.time {
 			return true, nil
 		}
-		visit(replayer.Apply(item))
+		visit(new(replayer.Apply(item)))
 	}
 	return false, ctx.Err()
 }

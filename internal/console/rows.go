@@ -86,7 +86,7 @@ func newRows(until int) *rows {
 	return &rows{until: until, window: []*row{}, bySeq: map[int64]*step{}, byCall: map[uint64]*step{}, acks: map[string]time.Time{}}
 }
 
-func (b *rows) add(result replay.Result) {
+func (b *rows) add(result *replay.Result) {
 	e, at := result.Event, result.Entry.At
 	switch {
 	case e == nil, result.Resend, result.Refused != nil:
@@ -172,7 +172,7 @@ func (b *rows) close(e *event.Event) *row {
 	return r
 }
 
-func (b *rows) finish(r *row, result replay.Result) {
+func (b *rows) finish(r *row, result *replay.Result) {
 	e, note := result.Event, result.Step
 	r.Result, r.ResultBytes = preview(e.Result, maxResultBytes), max(e.ResultBytes, int64(len(e.Result)))
 	r.DurationMS, r.Terminal, r.Failed, r.State = e.DurationMS, e.Terminal, e.Status == event.StatusError, stepStale

@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/unloop/unloop/internal/diagnose"
+	"github.com/unloop/unloop/internal/replay"
 )
 
 const (
@@ -27,6 +30,8 @@ type timeline struct {
 	Overview []slice `json:"overview,omitempty"`
 	// Acks says when each command, by id, was acknowledged.
 	Acks map[string]time.Time `json:"acks"`
+	// Cause is set for a run that has looped.
+	Cause *diagnose.Diagnosis `json:"cause,omitzero"`
 	// Cut is true when the log is longer than one request may read.
 	Cut bool `json:"cut,omitzero"`
 }
@@ -49,12 +54,16 @@ func (c *console) timeline(r *http.Request) (any, error) {
 		return nil, err
 	}
 	rows := newRows(until)
-	cut, err := c.replay(r.Context(), ref, timelineAllowance, rows.add)
+	var trail diagnose.Trail
+	cut, err := c.replay(r.Context(), ref, timelineAllowance, func(result *replay.Result) {
+		rows.add(result)
+		trail.Add(result)
+	})
 	if err != nil {
 		return nil, err
 	}
 	t := rows.timeline()
-	t.Cut = cut
+	t.Cut, t.Cause = cut, trail.Diagnosis()
 	return t, nil
 }
 

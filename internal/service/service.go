@@ -1,4 +1,4 @@
-// Package service puts one detector together: NATS, the engine, the fleet's watch and the HTTP API.
+// Package service puts one detector together: NATS, the engine, the fleet's watch, the HTTP API and the console.
 package service
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/unloop/unloop/internal/api"
 	"github.com/unloop/unloop/internal/auth"
 	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/console"
 	"github.com/unloop/unloop/internal/engine"
 	"github.com/unloop/unloop/internal/fleet"
 	"github.com/unloop/unloop/internal/model"
@@ -157,6 +158,7 @@ func listen(o Options) (listener net.Listener, tokens *auth.Tokens, err error) {
 
 func (s *Service) serveHTTP(listener net.Listener, options api.Options) {
 	handler := api.New(options)
+	console.Mount(handler, options)
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -55,3 +55,19 @@ export function cached(fetch, maxAgeMs) {
     return last.value;
   };
 }
+
+/** unawaited keeps a slow request from holding up its page. It returns a box, which gets a `value` or an `error` in time. */
+export function unawaited(fetch) {
+  const box = { value: null, error: null };
+  let busy = false;
+  const fill = async () => {
+    busy = true;
+    Object.assign(box, await fetch().then((value) => ({ value, error: null }), (error) => ({ error })));
+    busy = false;
+    draw();
+  };
+  return () => {
+    if (!busy) fill();
+    return box;
+  };
+}

@@ -2,7 +2,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { compact, dollars, number, percent } from "../lib/format.js";
-import { cached } from "../lib/live.js";
+import { cached, unawaited } from "../lib/live.js";
 import { runsLink } from "../lib/routes.js";
 import { modes } from "../lib/words.js";
 import { badge, empty, name, panel, tile } from "../parts/basics.js";
@@ -18,12 +18,12 @@ import { rateTile, spendTile } from "./fleet.js";
 
 export function agentPage([spelled]) {
   const incidentsNow = cached(() => get("v1/incidents"), 5000);
-  const causesNow = cached(() => get(`console/agents/${spelled}/causes`), 15_000);
+  const causesNow = unawaited(cached(() => get(`console/agents/${spelled}/causes`), 15_000));
   return {
     async load({ period }) {
       const [page, status, { incidents }] = await Promise.all([get(`console/agents/${spelled}`, { period }), get("v1/status"), incidentsNow()]);
-      const [looped, causes] = await Promise.all([get("v1/runs", { agent: page.totals.agent, looped: true, limit: 8 }), causesNow()]);
-      return { ...page, status, incidents, looped, causes };
+      const looped = await get("v1/runs", { agent: page.totals.agent, looped: true, limit: 8 });
+      return { ...page, status, incidents, looped, causes: causesNow() };
     },
     title: ({ totals }) => totals.agent,
     view,

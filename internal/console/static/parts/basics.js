@@ -12,6 +12,8 @@ export const code = (text) => h("bdi.code", { title: text }, text);
 export const runAnchor = (ref, more) => h("a", { href: runLink(ref), ...more }, code(ref.run));
 export const agentAnchor = (agent, more) => h("a", { href: agentLink(agent), ...more }, name(agent));
 
+export const joined = (items) => items.map((item, i) => [i > 0 && ", ", item]);
+
 export const when = (time) => time && h("time", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
 
 export const empty = (title, ...lines) => h(".empty", h("strong", title), lines.map((line) => line && h("p", line)));

@@ -3,13 +3,12 @@ import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { runsLink } from "../lib/routes.js";
 import { modes, reasonName, versionName } from "../lib/words.js";
-import { agentAnchor, badge, code, name, runAnchor, when } from "./basics.js";
+import { agentAnchor, badge, code, joined, name, runAnchor, when } from "./basics.js";
 import { mayCommand, releaseBrake, switchOn } from "./holds.js";
 
 const notice = (key, kind, what, detail, action) =>
   h("li.notice", { key, class: kind.tone }, badge(kind), h(".what", h("p", what), h("p.sub", detail)), action);
 
-const joined = (items) => items.map((item, i) => [i > 0 && ", ", item]);
 const scope = (hold) => (hold.agent ? [agentAnchor(hold.agent), hold.version && [" ", name(hold.version)]] : "The whole fleet");
 const origin = (hold) => [hold.why && [h("bdi", hold.why), " · "], hold.by && [name(hold.by), ", "], when(hold.at)];
 

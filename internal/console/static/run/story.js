@@ -3,6 +3,7 @@ import { h } from "../lib/dom.js";
 import { sum } from "../lib/format.js";
 import { isLive, reasonName, shadowStop } from "../lib/words.js";
 import { name } from "../parts/basics.js";
+import { advice } from "../parts/causes.js";
 import { describeBracket, showStep } from "./layout.js";
 
 function headline(run) {
@@ -33,5 +34,5 @@ export function story(run, { brackets, cause }) {
   return h("section.story", { class: what.tone, "aria-label": "What happened" },
     h(".what", h("h2", what.title), h("p", grounds && [h("bdi", grounds), " "], what.more, " ",
       loop && h("button.link", { onclick: () => showStep(loop.from), "data-key": "l" }, "Go to the loop"))),
-    cause && h(".cause", h("h2", h("span.dim", "Likely cause: "), cause.title), h("p", h("bdi", cause.remedy))));
+    cause && h(".cause", h("h2", h("span.dim", "Likely cause: "), cause.title), h("p", advice(cause.remedy))));
 }
