@@ -214,6 +214,23 @@ func TestTracesOfOneSpanAreNoTurns(t *testing.T) {
 	r.expect(t, "talk:tool:01:0 talk:tool:02:0")
 }
 
+func TestTheResourceNamesTheAgentAndASpanAddsLabels(t *testing.T) {
+	r, labelled := newReceiver(), tool(1)
+	labelled.Attributes = append(labelled.Attributes, attributes("unloop.label.tier", "gold")...)
+	request := export("", labelled, tool(2))
+	request.ResourceSpans[0].Resource.Attributes = attributes(
+		"service.name", "shop", "unloop.agent", "support", "service.version", "v2", "unloop.label.tier", "free", "unloop.label.zone", "eu")
+	body, _ := proto.Marshal(request)
+	r.post(protobuf, "", body)
+	var got []string
+	for _, e := range r.events {
+		got = append(got, fmt.Sprintf("%s %s %v", e.Agent, e.Version, e.Labels))
+	}
+	if want := []string{"support v2 map[tier:gold zone:eu]", "support v2 map[tier:free zone:eu]"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestOtherTracesMakeNoRun(t *testing.T) {
 	r, request := newReceiver(), span(rootID, "http.route", "/cart", "session.id", "browser")
 	request.ParentSpanId = nil

@@ -19,15 +19,15 @@ func (protobufEncoding) decode(body []byte) (all []spans.Span, err error) {
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body, &export); err != nil {
 		return nil, err
 	}
-	for _, service := range export.GetResourceSpans() {
-		resource := attributes(service.GetResource().GetAttributes())
-		for _, scope := range service.GetScopeSpans() {
+	for _, resource := range export.GetResourceSpans() {
+		service := spans.ServiceOf(attributes(resource.GetResource().GetAttributes()))
+		for _, scope := range resource.GetScopeSpans() {
 			for _, s := range scope.GetSpans() {
 				span := spans.Span{
 					TraceID: spans.HexID(s.GetTraceId()), ID: spans.HexID(s.GetSpanId()), ParentID: spans.HexID(s.GetParentSpanId()),
 					Name: s.GetName(), Start: s.GetStartTimeUnixNano(), End: s.GetEndTimeUnixNano(), Flags: s.GetFlags(),
 					Failed: s.GetStatus().GetCode() == tracing.Status_STATUS_CODE_ERROR, StatusMessage: s.GetStatus().GetMessage(),
-					Attributes: attributes(s.GetAttributes()), Resource: resource,
+					Attributes: attributes(s.GetAttributes()), Service: service,
 				}
 				for _, e := range s.GetEvents() {
 					span.NoteException(attributes(e.GetAttributes()))

@@ -162,5 +162,8 @@ func unwrapCodexOutput(e *event.Event) {
 		seconds, _ := strconv.ParseFloat(header[2], 64)
 		e.Result, e.Status = []byte(quote(header[4]+text[len(header[0]):])), statusOf(code != "" && code != "0")
 		e.DurationMS = seconds * 1000
+	} else if hasPrefix(text, "apply_patch verification failed", "failed to parse function arguments", "unsupported call:") {
+		// A call that Codex itself refuses has no exit code.
+		e.Status = event.StatusError
 	}
 }

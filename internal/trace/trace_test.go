@@ -152,6 +152,14 @@ func TestALongSystemPromptDoesNotHideTheFormat(t *testing.T) {
 	convert(t, "f", fmt.Appendf(nil, `[{"content":%q,"role":"system"},{"content":"a","role":"user"}]`, strings.Repeat("rule ", 20000)))
 }
 
+func TestACallThatCodexRefusesIsAnError(t *testing.T) {
+	events := convert(t, "f", []byte(`{"type":"response_item","payload":{"type":"custom_tool_call","name":"apply_patch","call_id":"a","input":"x"}}
+		{"type":"response_item","payload":{"type":"custom_tool_call_output","call_id":"a","output":"apply_patch verification failed: no such lines"}}`))
+	if events[0].Status != event.StatusError {
+		t.Errorf("status %q", events[0].Status)
+	}
+}
+
 func TestLargeStepsAreCut(t *testing.T) {
 	long := strings.Repeat("line\n", 200000)
 	events := convert(t, "f", fmt.Appendf(nil,

@@ -42,8 +42,12 @@ func (g *group) events() []*event.Event {
 	if p.run == "" && !slices.ContainsFunc(g.spans, func(s *Span) bool { return s.kind() != otherSpan }) {
 		return nil
 	}
-	for _, s := range g.spans {
+	lastTool := -1
+	for i, s := range g.spans {
 		p.run = cmp.Or(p.run, s.conversation())
+		if s.kind() == toolSpan {
+			lastTool = i
+		}
 	}
 	p.run = kept(cmp.Or(p.run, g.trace))
 
@@ -52,7 +56,7 @@ func (g *group) events() []*event.Event {
 		case kind == toolSpan:
 			g.tool(s)
 		case kind == modelSpan:
-			g.model(s, g.spans[i+1:])
+			g.model(s, i < lastTool)
 		case s.isRoot() && s.Failed:
 			p.ended = event.OutcomeFailure
 		case s.isRoot():
@@ -111,7 +115,7 @@ func (g *group) tool(s *Span) {
 	g.out = append(g.out, e)
 }
 
-func (g *group) model(s *Span, later []*Span) {
+func (g *group) model(s *Span, toolFollows bool) {
 	p := &g.progress
 	// A framework and its model client may both trace one request, the one's span inside the other's.
 	if p.responseEnd != 0 && !p.stepped && s.Start < p.responseStart && s.End >= p.responseEnd && s.Start > 0 &&
@@ -128,7 +132,7 @@ func (g *group) model(s *Span, later []*Span) {
 		p.batch, p.due, p.stepped = kept(s.ID), max(calls, 1), false
 		p.responseStart, p.responseEnd = s.Start, s.End
 	}
-	if calls > 0 && !slices.ContainsFunc(later, func(s *Span) bool { return s.kind() == toolSpan }) {
+	if calls > 0 && !toolFollows {
 		p.held = usage{kept(e.Model), e.InputTokens, e.OutputTokens}
 		return
 	}

@@ -35,16 +35,16 @@ type jsonSpan struct {
 
 // Spans returns the export's spans.
 func (x *Export) Spans() (all []Span) {
-	for _, service := range x.ResourceSpans {
-		resource := service.Resource.Attributes.plain()
-		for _, scope := range service.ScopeSpans {
+	for _, resource := range x.ResourceSpans {
+		service := ServiceOf(resource.Resource.Attributes.plain())
+		for _, scope := range resource.ScopeSpans {
 			for _, s := range scope.Spans {
 				code := strings.ToUpper(strings.Trim(string(s.Status.Code), `"`))
 				span := Span{
 					TraceID: string(s.TraceID), ID: string(s.SpanID), ParentID: string(s.ParentSpanID), Name: s.Name,
 					Start: uint64(s.StartTimeUnixNano), End: uint64(s.EndTimeUnixNano), Flags: uint32(s.Flags),
 					Failed: code == "2" || strings.HasSuffix(code, "ERROR"), StatusMessage: s.Status.Message,
-					Attributes: s.Attributes.plain(), Resource: resource,
+					Attributes: s.Attributes.plain(), Service: service,
 				}
 				for _, e := range s.Events {
 					span.NoteException(e.Attributes.plain())

@@ -3,6 +3,7 @@ package spans
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"strconv"
 	"strings"
@@ -29,11 +30,9 @@ type Span struct {
 	Failed     bool
 	// StatusMessage and Exception say why it failed.
 	StatusMessage, Exception string
-	Attributes, Resource     Attributes
+	Attributes               Attributes
+	Service                  Service
 }
-
-// A span with more labels than this gets none, since its event could be too large to store.
-const maxLabels = 64
 
 type kind int
 
@@ -62,35 +61,15 @@ func (s *Span) isRoot() bool {
 	return s.ParentID == "" || s.Flags&parentIsRemote != 0
 }
 
-// agent prefers the service to the span's own agent name, which only some of a run's spans carry.
-func (s *Span) agent() string {
-	service := text(s.Resource, "unloop.agent", "service.name")
-	if strings.HasPrefix(service, "unknown_service") {
-		service = ""
-	}
-	return cmp.Or(service, event.DefaultAgent)
-}
-
 func (s *Span) conversation() string {
 	return text(s.Attributes, "gen_ai.conversation.id", "session.id")
 }
 
 // event returns an event with what every span can say. The span's id lets the detector know it again.
 func (s *Span) event(of event.Type, at uint64) *event.Event {
-	e := &event.Event{Type: of, CallID: s.ID, Version: text(s.Resource, "service.version")}
+	e := &event.Event{Type: of, CallID: s.ID, Version: s.Service.version, Labels: withLabels(maps.Clone(s.Service.labels), s.Attributes)}
 	if at > 0 && at <= math.MaxInt64 {
 		e.Time = time.Unix(0, int64(at)).UTC()
-	}
-	labels := map[string]string{}
-	for _, attributes := range []Attributes{s.Resource, s.Attributes} {
-		for key := range attributes {
-			if label, ok := strings.CutPrefix(key, "unloop.label."); ok {
-				labels[Shorten(label)] = Shorten(text(attributes, key))
-			}
-		}
-	}
-	if len(labels) > 0 && len(labels) <= maxLabels {
-		e.Labels = labels
 	}
 	return e
 }

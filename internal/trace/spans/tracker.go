@@ -68,7 +68,7 @@ func (t *Tracker) group(all []Span) (groups []*group) {
 	defer t.mu.Unlock()
 	byTrace, fresh := map[key]*group{}, map[key]bool{}
 	for _, s := range ordered {
-		agent := s.agent()
+		agent := s.Service.agent
 		span, trace := keyOf(agent, s.TraceID, s.ID), keyOf(agent, s.TraceID, "")
 		if _, resent := t.spans.get(span); s.ID != "" && (resent || fresh[span]) {
 			continue

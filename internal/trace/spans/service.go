@@ -1,0 +1,47 @@
+package spans
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/unloop/unloop/event"
+)
+
+// With more labels than this an event gets none, since it could be too large to store.
+const maxLabels = 64
+
+// Service is what a resource says of all its spans. It is read once, however many they are.
+type Service struct {
+	agent, version string
+	labels         map[string]string
+}
+
+// ServiceOf reads a resource's attributes. The agent is the service, and not a span's own
+// agent name, which only some of a run's spans carry.
+func ServiceOf(resource Attributes) Service {
+	name := text(resource, "unloop.agent", "service.name")
+	if strings.HasPrefix(name, "unknown_service") {
+		name = ""
+	}
+	return Service{
+		agent:   Shorten(cmp.Or(name, event.DefaultAgent)),
+		version: Shorten(text(resource, "service.version")),
+		labels:  withLabels(nil, resource),
+	}
+}
+
+// withLabels adds the labels among the attributes. It may change the map that it is given.
+func withLabels(labels map[string]string, attributes Attributes) map[string]string {
+	for key := range attributes {
+		if name, ok := strings.CutPrefix(key, "unloop.label."); ok {
+			if labels == nil {
+				labels = map[string]string{}
+			}
+			labels[Shorten(name)] = Shorten(text(attributes, key))
+		}
+	}
+	if len(labels) > maxLabels {
+		return nil
+	}
+	return labels
+}
