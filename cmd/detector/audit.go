@@ -153,9 +153,4 @@ func tellCommand(command wire.Command) string {
 	return cli.Plain(text)
 }
 
-func whyOf(command event.Command) string {
-	if command.Reason == event.Operator {
-		return cmp.Or(command.Message, command.Evidence.Summary)
-	}
-	return cmp.Or(command.Evidence.Summary, command.Message)
-}
+func whyOf(command event.Command) string { return cmp.Or(command.Evidence.Summary, command.Message) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -14,10 +15,10 @@ import (
 )
 
 type fleetCmd struct {
-	Status    statusCmd    `cmd:"" default:"withargs" help:"Show each agent's mode and daily budget, and the switches and brakes in force. This is the default."`
-	SwitchOff switchOffCmd `cmd:"" help:"Kill the live runs of an agent, a version or the fleet, and refuse new ones."`
+	Status    statusCmd    `cmd:"" default:"withargs" help:"Show modes, daily budgets, switches and brakes. This is the default."`
+	SwitchOff switchOffCmd `cmd:"" help:"Kill the live and new runs of an agent, a version or the fleet."`
 	SwitchOn  switchOnCmd  `cmd:"" help:"Undo a switch. The runs that it killed stay killed."`
-	Brake     brakeCmd     `cmd:"" help:"Stop detection from killing runs, for one agent or, with --all, for all."`
+	Brake     brakeCmd     `cmd:"" help:"Stop enforcing, for one agent or for all."`
 	Release   releaseCmd   `cmd:"" help:"Release a brake."`
 	Rejected  rejectedCmd  `cmd:"" help:"List the events that were set aside, and why."`
 }
@@ -94,6 +95,19 @@ func (a *scopeArgs) undo(ctx context.Context, path, version, done string) error 
 	return a.change(ctx, http.MethodDelete, path, nil, done)
 }
 
+// warnIfUnseen catches a misspelt name, with which a switch or a brake is set and stops nothing.
+func (a *scopeArgs) warnIfUnseen(ctx context.Context, version string) {
+	var seen wire.Runs
+	if a.All || a.Client().Get(ctx, remote.Query("/v1/runs", "agent", a.Agent, "version", version, "limit", "0"), &seen) != nil || seen.Total > 0 {
+		return
+	}
+	name := fmt.Sprintf("agent %q", a.Agent)
+	if version != "" {
+		name = fmt.Sprintf("version %q of %s", version, name)
+	}
+	fmt.Fprintf(os.Stderr, "warning: %s has no runs; if the name is misspelt, the runs that you mean go on\n", name)
+}
+
 type switchArgs struct {
 	scopeArgs
 	Version *string `arg:"" optional:"" help:"Only this version of the agent."`
@@ -117,8 +131,12 @@ func (c *switchOffCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.change(ctx, http.MethodPost, "/v1/switches", wire.Switch{Scope: c.scope(), Version: version, Why: c.Why},
+	err = c.change(ctx, http.MethodPost, "/v1/switches", wire.Switch{Scope: c.scope(), Version: version, Why: c.Why},
 		"Switched off: live runs are being killed, and new ones will be. To undo: detector fleet switch-on.")
+	if err == nil {
+		c.warnIfUnseen(ctx, version)
+	}
+	return err
 }
 
 type switchOnCmd struct{ switchArgs }
@@ -137,8 +155,12 @@ type brakeCmd struct {
 }
 
 func (c *brakeCmd) Run(ctx context.Context) error {
-	return c.change(ctx, http.MethodPost, "/v1/brakes", wire.Brake{Scope: c.scope(), Mode: c.To, Why: c.Why},
-		"Braked. Operators' commands are still delivered. To undo: detector fleet release.")
+	err := c.change(ctx, http.MethodPost, "/v1/brakes", wire.Brake{Scope: c.scope(), Mode: c.To, Why: c.Why},
+		"Braked. Operators' commands and switches still apply. To undo: detector fleet release.")
+	if err == nil {
+		c.warnIfUnseen(ctx, "")
+	}
+	return err
 }
 
 type releaseCmd struct{ scopeArgs }

@@ -24,16 +24,13 @@ const (
 	exitInconclusive cli.Exit = 4
 )
 
-const (
-	gatePoll    = 2 * time.Second
-	gateTimeout = 30 * time.Second // of one request
-)
+const gatePoll = 2 * time.Second
 
 type gateCmd struct {
 	Remote            remote.Flags  `embed:""`
 	Agent             string        `arg:"" help:"The agent that was deployed."`
-	Candidate         string        `placeholder:"VERSION" help:"The version to judge. The default is the newest that has started a run."`
-	Baseline          string        `placeholder:"VERSION" help:"The version to compare with. The default is the one that the candidate took over from."`
+	Candidate         string        `placeholder:"VERSION" help:"The version to judge. Default: the newest with a run."`
+	Baseline          string        `placeholder:"VERSION" help:"The version to compare with. Default: the one it took over from."`
 	Wait              time.Duration `placeholder:"DURATION" help:"Ask again for this long while the verdict is inconclusive or the detector is away."`
 	AllowInconclusive bool          `help:"Exit 0 on inconclusive too, once the candidate has runs."`
 	JSON              bool          `help:"Print the report as JSON."`
@@ -85,7 +82,7 @@ func (c *gateCmd) await(ctx context.Context) (*watch.Report, error) {
 }
 
 func (c *gateCmd) ask(ctx context.Context) (*watch.Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, gateTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	var report watch.Report
 	path := remote.Query("/v1/deploys/"+event.Token(c.Agent), "baseline", c.Baseline, "candidate", c.Candidate)

@@ -44,7 +44,7 @@ func (c *directiveCmd) Run(ctx context.Context) error { return c.give(ctx, event
 func (c *orderArgs) give(ctx context.Context, action event.Action, message string) error {
 	var given event.Command
 	err := send(ctx, c.remoteFlags, http.MethodPost, remote.RunPath(c.Target.ref())+"/"+string(action), wire.Order{Message: message}, &given, func() {
-		fmt.Printf("%s %s: %s is command %d.\n", cli.Plain(given.Agent), cli.Plain(given.Run), given.Action, given.N)
+		fmt.Printf("Sent %s to %s %s, as its command %d.\n", given.Action, cli.Plain(given.Agent), cli.Plain(given.Run), given.N)
 	})
 	if err != nil || c.Ack == 0 {
 		return err
@@ -52,8 +52,10 @@ func (c *orderArgs) give(ctx context.Context, action event.Action, message strin
 	return c.awaitAck(ctx, given)
 }
 
+const ackPoll = 200 * time.Millisecond
+
 func (c *orderArgs) awaitAck(ctx context.Context, given event.Command) error {
-	for deadline := time.Now().Add(c.Ack); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(c.Ack); time.Now().Before(deadline); time.Sleep(ackPoll) {
 		var run wire.Run
 		if err := c.Client().Get(ctx, remote.RunPath(c.Target.ref()), &run); err != nil {
 			return err
@@ -85,7 +87,7 @@ func (c *wrongCmd) Run(ctx context.Context) error {
 	}
 	var marked wire.WrongKill
 	err = send(ctx, c.remoteFlags, http.MethodPost, remote.RunPath(c.Target.ref())+"/wrong", wire.Order{Message: c.Why}, &marked, func() {
-		fmt.Println("Marked the kill as wrong, resumed the run and cleared its task.")
+		fmt.Println("Marked the kill as wrong. The run may go on, and its task may be tried again.")
 	})
 	if marked.Scenario == "" {
 		if err == nil {

@@ -17,11 +17,21 @@ import (
 // remoteFlags are those of every subcommand that asks a live detector.
 type remoteFlags struct {
 	remote.Flags
-	JSON bool `help:"Print the detector's answer as JSON."`
+	JSON bool `help:"Print the answer as JSON."`
 }
+
+// answerTimeout is longer than a working replica takes to give up, so only a frozen one meets it.
+const answerTimeout = 45 * time.Second
 
 // send calls a route and reads its answer. It prints that as it came under --json, and otherwise calls tell.
 func send(ctx context.Context, flags remoteFlags, method, path string, body, answer any, tell func()) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, fmt.Errorf("no answer in %s", answerTimeout))
+	defer cancel()
+	return sendAndWait(ctx, flags, method, path, body, answer, tell)
+}
+
+// sendAndWait is send for work that takes as long as there is data.
+func sendAndWait(ctx context.Context, flags remoteFlags, method, path string, body, answer any, tell func()) error {
 	var raw json.RawMessage
 	if err := flags.Client().Do(ctx, method, path, body, &raw); err != nil {
 		return err

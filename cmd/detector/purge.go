@@ -50,5 +50,5 @@ func (c *purgeCmd) Run(ctx context.Context) error {
 		}
 		request.Labels[key] = value
 	}
-	return send(ctx, c.remoteFlags, http.MethodPost, "/v1/purge", request, &purged, tell)
+	return sendAndWait(ctx, c.remoteFlags, http.MethodPost, "/v1/purge", request, &purged, tell)
 }

@@ -23,7 +23,7 @@ type runsCmd struct {
 	Pause     pauseCmd     `cmd:"" help:"Have a run wait for a person."`
 	Resume    resumeCmd    `cmd:"" help:"Lift a pause or a kill, and give the run room to go on."`
 	Directive directiveCmd `cmd:"" help:"Tell a run's model something."`
-	Wrong     wrongCmd     `cmd:"" help:"Mark a kill as wrong: resume the run, clear its task and save it as a scenario."`
+	Wrong     wrongCmd     `cmd:"" help:"Mark a kill as wrong: resume the run and save it as a scenario."`
 }
 
 // runArgs name a run. They are arguments, so that an agent's own UNLOOP_AGENT and UNLOOP_RUN never pick one.
@@ -44,9 +44,9 @@ type runsListCmd struct {
 	Task    string   `placeholder:"KEY" help:"Only attempts at this task."`
 	Looped  bool     `help:"Only runs that have looped."`
 	Waiting bool     `help:"Only runs that wait for a person."`
-	Order   string   `default:"newest" enum:"newest,updated,worst" help:"Order: ${enum}."`
+	Order   string   `default:"newest" enum:"newest,updated,worst" help:"newest, updated or worst."`
 	Limit   int      `default:"50" help:"Most runs to show."`
-	Offset  int      `help:"Runs to skip."`
+	Offset  int      `placeholder:"0" help:"Runs to skip."`
 }
 
 func (c *runsListCmd) Run(ctx context.Context) error {
@@ -93,6 +93,9 @@ func standingOf(run *model.Summary) string {
 	}
 	if run.Stop != nil && run.Stop.Shadow {
 		notes = append(notes, "shadow "+string(run.Stop.Action))
+	}
+	if run.Stop != nil && run.Stop.Wrong {
+		notes = append(notes, "kill marked wrong")
 	}
 	if run.WatchOnly {
 		notes = append(notes, "watch-only")
@@ -143,7 +146,7 @@ func (c *runsShowCmd) Run(ctx context.Context) error {
 		facts.print()
 		for _, command := range run.Commands {
 			fmt.Printf("\n#%d  %s  %s\n", command.N, cell(command.Time), tellCommand(command))
-			if command.Message != "" && command.Message != whyOf(command.Command) {
+			if command.Action == event.Directive && command.Message != whyOf(command.Command) {
 				fmt.Printf("    to the model: %s\n", cli.Plain(command.Message))
 			}
 		}

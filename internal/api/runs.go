@@ -161,6 +161,9 @@ func (s *Server) giveOrder(w http.ResponseWriter, r *http.Request, order model.C
 		return ref, nil, err
 	}
 	order.Message, order.By = strings.TrimSpace(body.Message), auth.From(r.Context()).Name
+	if order.Wrong {
+		order.Message = because("An operator has marked the kill as wrong", order.Message)
+	}
 	if order.Action == event.Directive && order.Message == "" {
 		return ref, nil, badRequest(`a directive needs a body such as {"message": "Stop searching and answer with what you have."}`)
 	}

@@ -20,6 +20,8 @@ const (
 	minSecretBytes = 16
 )
 
+var errEmpty = errors.New("the file is empty; add a token with: detector token NAME --role ROLE --tokens FILE")
+
 type digest = [sha256.Size]byte
 
 // file is the tokens file.
@@ -50,7 +52,7 @@ func NewEntry(name string, role Role, agents []string) (entry Entry, secret stri
 
 // Append returns the text of a tokens file with one more entry, and its comments kept.
 func Append(data []byte, entry Entry) ([]byte, error) {
-	if _, err := parse(data); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := parse(data); err != nil && !errors.Is(err, errEmpty) {
 		return nil, err
 	}
 	var root, added yaml.Node
@@ -78,7 +80,7 @@ func parse(data []byte) (map[digest]Caller, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&f); errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("the file is empty (%w); add a token with: detector token NAME --role ROLE --tokens FILE", err)
+		return nil, errEmpty
 	} else if err != nil {
 		return nil, err
 	}

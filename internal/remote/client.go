@@ -21,8 +21,8 @@ import (
 
 // Flags say which detector to talk to.
 type Flags struct {
-	URL   string `default:"http://127.0.0.1:8844" help:"Address of any replica of the detector."`
-	Token string `help:"Bearer token, where the detector has tokens."`
+	URL   string `group:"The detector" default:"http://127.0.0.1:8844" help:"Address of any replica."`
+	Token string `group:"The detector" placeholder:"SECRET" help:"Bearer token, if it has tokens."`
 }
 
 // Client returns a client of that detector.
@@ -140,8 +140,10 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := noRedirects.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("reach the detector: %w; check that it is running, and --url", err)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("reach the detector at %s: %w; check that it is running, and --url", request.URL.Host, failure.Err)
+	} else if err != nil {
+		return nil, err
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil

@@ -186,6 +186,9 @@ func (w *Watch) addExamples(r *Report) {
 
 func (r *Report) explain(baselineHasRuns bool, overdue int64) string {
 	name := r.Agent + " " + r.Candidate.name()
+	if r.Candidate.Runs == 0 && r.Candidate.Version == "" {
+		return r.Agent + " has no runs with a version yet."
+	}
 	if r.Candidate.Runs == 0 {
 		return name + " has no runs to compare yet."
 	}
