@@ -52,7 +52,13 @@ func StartServer(c ServerConfig) (*Server, error) {
 	if s.nats, err = server.NewServer(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("embedded NATS: %w", err), s.lock.Unlock())
 	}
-	log := serverLog{c.Log.With().Str("from", "nats").Logger(), make(chan error, 1)}
+	if exposed(options) {
+		s.Stop()
+		return nil, fmt.Errorf("refusing to serve NATS on %s to anyone who connects; give --nats-user and --nats-password, --nats-token, or users in --nats-config", c.Listen)
+	}
+	// A full disk, or a client that is denied, has the server write a line for each message.
+	few := &zerolog.BurstSampler{Burst: 20, Period: 5 * time.Second}
+	log := serverLog{c.Log.With().Str("from", "nats").Logger().Sample(zerolog.LevelSampler{WarnSampler: few, ErrorSampler: few}), make(chan error, 1)}
 	s.nats.SetLogger(log, false, false)
 	s.nats.Start()
 	for !s.nats.ReadyForConnections(50 * time.Millisecond) {
@@ -77,13 +83,8 @@ func (c ServerConfig) options() (*server.Options, error) {
 			return nil, fmt.Errorf("NATS configuration: %w", err)
 		}
 	}
-	hasUsers := len(options.Users)+len(options.Nkeys)+len(options.TrustedOperators) > 0 || options.Username+options.Authorization != ""
-	if !hasUsers {
+	if !hasAccounts(options) && options.Username+options.Authorization == "" {
 		options.Username, options.Password, options.Authorization = c.User, c.Password, c.Token
-	}
-	guarded := (hasUsers || c.User != "" && c.Password != "" || c.Token != "") && options.NoAuthUser == ""
-	if !address.IP.IsLoopback() && !guarded {
-		return nil, fmt.Errorf("refusing to serve NATS on %s to anyone who connects; give --nats-user and --nats-password, --nats-token, or users in --nats-config", c.Listen)
 	}
 	options.Host, options.Port = "", address.Port
 	if address.IP != nil {
@@ -100,11 +101,30 @@ func (c ServerConfig) options() (*server.Options, error) {
 	return options, nil
 }
 
+func hasAccounts(o *server.Options) bool {
+	return len(o.Users)+len(o.Nkeys)+len(o.TrustedOperators) > 0
+}
+
+// exposed reports whether a stranger on another host could connect. Ask it after NewServer, which
+// lets everyone in where the only users are the system account's.
+func exposed(o *server.Options) bool {
+	guarded := hasAccounts(o) || o.Username != "" && o.Password != "" || o.Authorization != ""
+	return !net.ParseIP(o.Host).IsLoopback() && (!guarded || o.NoAuthUser != "")
+}
+
 // URL is where clients connect.
 func (s *Server) URL() string { return s.nats.ClientURL() }
 
 // InProcess is an option that connects a client of this process without a socket.
 func (s *Server) InProcess() nats.Option { return nats.InProcessServer(s.nats) }
+
+// Health returns an error once a stream has failed to write, as on a full disk. Only a restart mends that.
+func (s *Server) Health() error {
+	if status := s.nats.Healthz(nil); status.Error != "" {
+		return errors.New(status.Error)
+	}
+	return nil
+}
 
 // Stop returns once the server's files are closed.
 func (s *Server) Stop() {

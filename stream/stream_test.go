@@ -1,6 +1,8 @@
 package stream_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +34,18 @@ func TestTheServerRefusesWhatIsUnsafe(t *testing.T) {
 	dir := t.TempDir()
 	for _, listen := range []string{"0.0.0.0:0", ":0", "[::]:0"} {
 		_, err := stream.StartServer(stream.ServerConfig{Listen: listen, Dir: dir, User: "no-password"})
+		wantError(t, err, "refusing to serve NATS")
+	}
+	// Users in the system account alone leave the global account open.
+	for _, config := range []string{
+		`accounts {"$SYS": {users: [{user: admin, password: secret}]}}`,
+		`accounts {A: {users: [{user: a, password: secret}]}}, no_auth_user: a`,
+	} {
+		file := filepath.Join(t.TempDir(), "nats.conf")
+		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := stream.StartServer(stream.ServerConfig{Listen: ":0", Dir: dir, File: file})
 		wantError(t, err, "refusing to serve NATS")
 	}
 	server := start(t, stream.ServerConfig{Listen: "127.0.0.1:0", Dir: dir, Token: "secret"})

@@ -37,6 +37,9 @@ func (c *callers) answer(id string, r reply) {
 
 // submit appends entries and waits for their owners to judge them.
 func (e *Engine) submit(ctx context.Context, entries []store.Append) ([]reply, error) {
+	if e.diskFailed.Load() {
+		return nil, unavailable(errDiskFailed)
+	}
 	ctx, cancel := context.WithTimeout(ctx, judgementTimeout)
 	defer cancel()
 	waits := make([]chan reply, len(entries))

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -37,7 +38,7 @@ type run struct {
 	saved uint64
 }
 
-type tenureMark struct{ _ byte }
+type tenureMark struct{ id uint32 }
 
 func (r *run) isNew() bool { return r.record.Position == 0 }
 
@@ -57,7 +58,7 @@ type runSet struct {
 }
 
 func newRunSet() runSet {
-	return runSet{tenure: new(tenureMark), unsaved: map[store.Key]*run{}}
+	return runSet{tenure: &tenureMark{rand.Uint32()}, unsaved: map[store.Key]*run{}}
 }
 
 func newCache(bytes int64) (*ristretto.Cache[string, *run], error) {

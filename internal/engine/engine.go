@@ -5,6 +5,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dgraph-io/ristretto/v2"
-	"github.com/nats-io/nuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
@@ -45,6 +45,7 @@ type Observer interface {
 
 // Engine is one replica of the detector.
 type Engine struct {
+	// id must be beyond an agent's guessing, since it addresses the answers to this replica's callers.
 	id       string
 	store    *store.Store
 	observer Observer
@@ -62,13 +63,21 @@ type Engine struct {
 	owned []atomic.Pointer[partition]
 	// horizon is the position below which a filling event stream wants to let go of entries.
 	horizon atomic.Uint64
+	// renewBelow is the version below which records are in danger of being dropped by a filling stream.
+	renewBelow atomic.Uint64
+	// diskFailed is true while the embedded NATS cannot write.
+	diskFailed atomic.Bool
+	// settingAside holds a token for each rejected event that is being stored.
+	settingAside chan struct{}
 
 	// caughtUp is true once the observer has seen the summaries stored before the start.
 	caughtUp atomic.Bool
 	draining atomic.Bool
-	cancel   context.CancelFunc
-	tasks    sync.WaitGroup
-	stops    []func()
+	// running ends with Stop.
+	running context.Context
+	cancel  context.CancelFunc
+	tasks   sync.WaitGroup
+	stops   []func()
 }
 
 var _ model.Detector = (*Engine)(nil)
@@ -76,10 +85,11 @@ var _ model.Detector = (*Engine)(nil)
 // Start joins the other replicas. The engine runs until Stop.
 func Start(ctx context.Context, o Options) (*Engine, error) {
 	e := &Engine{
-		id: nuid.Next(), store: o.Store, observer: o.Observer, log: o.Log,
-		noisy:   o.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: 5 * time.Second}),
-		metrics: newMetrics(o.Registry, o.Store.Config.Partitions),
-		owned:   make([]atomic.Pointer[partition], o.Store.Strays()+1),
+		id: rand.Text(), store: o.Store, observer: o.Observer, log: o.Log,
+		noisy:        o.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: 5 * time.Second}),
+		metrics:      newMetrics(o.Registry, o.Store.Config.Partitions),
+		owned:        make([]atomic.Pointer[partition], o.Store.Strays()+1),
+		settingAside: make(chan struct{}, maxSettingAside),
 	}
 	var err error
 	if e.cache, err = newCache(cmp.Or(o.CacheBytes, 512<<20)); err != nil {
@@ -88,7 +98,7 @@ func Start(ctx context.Context, o Options) (*Engine, error) {
 	e.settings = &settingsBook{engine: e}
 	e.members = newMembers(e)
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	e.cancel = cancel
+	e.running, e.cancel = running, cancel
 	if err = e.settings.start(ctx, o.Policy); err == nil {
 		err = errors.Join(
 			e.untilStop(store.Listen(e.store, "answer."+e.id+".*", e.callers.answer)),
@@ -136,6 +146,8 @@ func (e *Engine) Ready() error {
 		return errors.New("shutting down")
 	case !e.store.Connected() || !e.members.inTouch(time.Now()):
 		return errors.New("not connected to NATS")
+	case e.diskFailed.Load():
+		return errDiskFailed
 	case !e.members.joined.Load():
 		return errors.New("taking up partitions")
 	case !e.caughtUp.Load():

@@ -64,7 +64,7 @@ func (e *Engine) export(ctx context.Context, match event.Ref, yield func(model.E
 func (x *exporter) lines(ctx context.Context, entry store.Entry) (lines []model.Entry, err error) {
 	ref, misaddressed := entry.Key.Ref()
 	c, run := decodeEntry(ref, entry), x.runs[entry.Key]
-	if misaddressed != nil || c.err != nil || run == nil && (c.event == nil || c.event.Type == event.Ack) {
+	if misaddressed != nil || c.err != nil || run == nil && !c.startsRun() {
 		return nil, nil //nolint:nilerr // These were set aside, with their errors.
 	}
 	if run == nil {

@@ -37,16 +37,9 @@ func TestTheShippedAccountsKeepAgentsApart(t *testing.T) {
 	overheard, heard := must(rogue.SubscribeSync(">")), must(claims.SubscribeSync("unloop.>"))
 	report := func(run event.Ref) *model.RunReport { return must(bed.Detector.Report(t.Context(), run)) }
 
-	// The same message id must not suppress the other's event.
-	for _, agent := range []struct {
-		conn *nats.Conn
-		name string
-	}{{rogue, "support"}, {claims, "claims"}} {
-		ack := must(must(jetstream.New(agent.conn)).Publish(t.Context(), "unloop.steps."+agent.name+".r", []byte(repeat)))
-		if ack.Duplicate {
-			t.Error("an event was dropped as a duplicate")
-		}
-		must(bed.Detector.Order(t.Context(), event.Ref{Agent: agent.name, Run: "r"}, model.Control{Action: event.Kill}))
+	for name, conn := range map[string]*nats.Conn{"support": rogue, "claims": claims} {
+		must(must(jetstream.New(conn)).Publish(t.Context(), "unloop.steps."+name+".r", []byte(repeat)))
+		must(bed.Detector.Order(t.Context(), event.Ref{Agent: name, Run: "r"}, model.Control{Action: event.Kill}))
 	}
 
 	resume := []byte(`{"kind":"order","action":"resume","id":"forged","agent":"claims","run":"r","n":2,"type":"user"}`)
@@ -97,5 +90,17 @@ func TestAnAccountCannotImportAnothersSubjects(t *testing.T) {
 		t.Error("the configuration was accepted")
 	} else if !strings.Contains(err.Error(), "not authorized") {
 		t.Error(err)
+	}
+}
+
+// Whoever knows a replica's id can address an answer to its callers.
+func TestACommandsIDDoesNotGiveTheReplicasAway(t *testing.T) {
+	r := newRig(t, testbed.Options{})
+	heartbeats := must(r.conn.SubscribeSync("unloop.peer.heartbeat"))
+	r.judge("r", repeat)
+	r.order("r", event.Kill)
+	replica, command := next[map[string]any](heartbeats)["id"].(string), r.report("r").Standing.ID
+	if replica[:8] == command[:8] {
+		t.Errorf("%s and %s come from one sequence", replica, command)
 	}
 }

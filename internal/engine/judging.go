@@ -25,6 +25,8 @@ type content struct {
 	err     error
 }
 
+func (c content) startsRun() bool { return c.event != nil && c.event.Type != event.Ack }
+
 func decodeEntry(ref event.Ref, entry store.Entry) (c content) {
 	if entry.Kind == store.Step {
 		c.event, c.err = event.DecodeFor(ref, entry.Data)
@@ -58,18 +60,23 @@ func (p *partition) judgeEntry(ctx context.Context, entry store.Entry) error {
 	if err != nil {
 		return p.setAside(ctx, entry, err)
 	}
+	c := decodeEntry(ref, entry)
+	if !c.startsRun() && entry.Key == p.stranger {
+		return p.turnAway(ctx, entry, ref, c)
+	}
 	r, err := p.load(ctx, entry.Key, ref)
 	if err != nil || entry.Position <= r.record.Position {
 		return err
 	}
-	c := decodeEntry(ref, entry)
 	if r.isNew() {
-		switch {
-		case c.err != nil:
-			return p.setAside(ctx, entry, c.err)
-		case c.event == nil || c.event.Type == event.Ack:
-			p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(ref)}, Unknown: true})
-			return nil
+		// An index entry outlives a record that a full stream dropped, and would send ticks for ever.
+		delete(p.live.runs, entry.Key)
+		if !c.startsRun() {
+			p.stranger = r.record.Key
+			return p.turnAway(ctx, entry, ref, c)
+		}
+		if entry.Key == p.stranger {
+			p.stranger = ""
 		}
 	}
 	outcome, err := r.apply(c, entry.At, p.regime, func(relatives judge.Relatives) (judge.Heritage, error) {
@@ -88,6 +95,19 @@ func (p *partition) judgeEntry(ctx context.Context, entry store.Entry) error {
 		return err
 	}
 	return p.advance(ctx, r, entry, len(outcome.Commands) > 0 || changesStanding(c))
+}
+
+// turnAway deals with an entry that has no run and does not start one.
+func (p *partition) turnAway(ctx context.Context, entry store.Entry, ref event.Ref, c content) error {
+	if c.err != nil {
+		return p.setAside(ctx, entry, c.err)
+	}
+	if c.event != nil && c.event.Reply {
+		verdict := event.Verdict{Command: event.Command{Action: event.Continue}, CallID: c.event.CallID}
+		p.store.SendVerdict(entry.Key, &verdict)
+	}
+	p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(ref)}, Unknown: true})
+	return nil
 }
 
 func proceed(ref event.Ref) event.Verdict {

@@ -68,6 +68,9 @@ func (x *liveIndex) note(record *store.Record) {
 	}
 }
 
+// hasRoom reports whether it is worth reading the records that were left out.
+func (x *liveIndex) hasRoom() bool { return len(x.runs) < maxLive*3/4 }
+
 func (x *liveIndex) miss(version uint64) {
 	if x.unread == 0 || version < x.unread {
 		x.unread = version

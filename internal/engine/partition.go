@@ -32,6 +32,10 @@ type partition struct {
 	urgent chan struct{}
 	// patience is touched by the reader alone.
 	patience patience
+	// stranger is the last key found to have no run, so that a flood of bad events for it costs one lookup.
+	// It too is the reader's.
+	stranger store.Key
+	renewal  renewal
 
 	// saving admits one save at a time, and guards checkpoint. It is taken before mu.
 	saving     sync.Mutex

@@ -26,6 +26,9 @@ const (
 // ownerTimeout is how long a question about a run waits before the run's stored summary has to do.
 const ownerTimeout = time.Second
 
+// askAgainAfter makes up for a reach question that was lost with an owner that left. A partition is waiting for the answer.
+const askAgainAfter = 200 * time.Millisecond
+
 type question struct {
 	Topic    string    `json:"topic"`
 	Key      store.Key `json:"key,omitzero"`
@@ -42,34 +45,50 @@ type answer struct {
 	Position uint64         `json:"position,omitzero"`
 	Erased   int            `json:"erased,omitzero"`
 	Error    string         `json:"error,omitzero"`
+	// Moved says that the error came of the partition being given up.
+	Moved bool `json:"moved,omitzero"`
 }
 
 func questionTopic(partition int) string { return "partition." + strconv.Itoa(partition) }
 
 // ask puts a question to a partition's owner, waiting for there to be one until ctx's deadline.
-func (e *Engine) ask(ctx context.Context, number int, q question) (a answer, err error) {
-	deadline, _ := ctx.Deadline()
-	for ctx.Err() == nil {
-		q.Patience = int64(time.Until(deadline))
-		if p := e.owned[number].Load(); p != nil {
-			// The partition may be stuck behind NATS, and the caller must not be.
-			answers := make(chan answer, 1)
-			go func() { answers <- p.answer(p.working, q) }()
-			select {
-			case a = <-answers:
-			case <-ctx.Done():
-				return a, ctx.Err()
-			}
-		} else if err = e.store.Ask(ctx, questionTopic(number), q, &a); errors.Is(err, nats.ErrNoResponders) {
-			store.Sleep(ctx, 20*time.Millisecond)
-			continue
-		}
+func (e *Engine) ask(ctx context.Context, number int, q question) (answer, error) {
+	for {
+		a, err := e.askOnce(ctx, number, q)
 		if err == nil && a.Error != "" {
 			err = errors.New(a.Error)
 		}
+		if err == nil || q.Topic != reach && !a.Moved && !errors.Is(err, nats.ErrNoResponders) {
+			return a, err
+		}
+		if !store.Sleep(ctx, 20*time.Millisecond) {
+			return a, fmt.Errorf("partition %d does not answer: %w", number, err)
+		}
+	}
+}
+
+func (e *Engine) askOnce(ctx context.Context, number int, q question) (a answer, err error) {
+	if q.Topic == reach {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, askAgainAfter)
+		defer cancel()
+	}
+	deadline, _ := ctx.Deadline()
+	q.Patience = int64(time.Until(deadline))
+	p := e.owned[number].Load()
+	if p == nil {
+		err = e.store.Ask(ctx, questionTopic(number), q, &a)
 		return a, err
 	}
-	return a, fmt.Errorf("partition %d has no owner: %w", number, ctx.Err())
+	// The partition may be stuck behind NATS, and the caller must not be.
+	answers := make(chan answer, 1)
+	go func() { answers <- p.answer(p.working, q) }()
+	select {
+	case a = <-answers:
+		return a, nil
+	case <-ctx.Done():
+		return a, ctx.Err()
+	}
 }
 
 // askAbout asks about a run, and makes do with its stored summary while the owner does not answer.
@@ -115,7 +134,7 @@ func (p *partition) answer(ctx context.Context, q question) (a answer) {
 		err = fmt.Errorf("this replica does not know the question %q", q.Topic)
 	}
 	if err != nil {
-		a.Error = err.Error()
+		a.Error, a.Moved = err.Error(), p.working.Err() != nil
 	}
 	return a
 }

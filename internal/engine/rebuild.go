@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// A snapshot is taken when a rebuild would read this many entries, or meet this many settings.
+	// A snapshot is taken when a rebuild would read this many entries or bytes, or meet this many settings.
 	maxTail          = 1000
+	maxTailBytes     = 4 << 20
 	maxSettingsSpans = 8
 )
 
@@ -129,6 +130,7 @@ func (r *run) cover(entry store.Entry) {
 	if r.record.Tail.Entries++; r.record.Tail.From == 0 {
 		r.record.Tail.From, r.record.Tail.Since = entry.Position, entry.At
 	}
+	r.record.Tail.Bytes += len(entry.Data)
 	r.record.Position = entry.Position
 }
 

@@ -32,6 +32,9 @@ var causes = []struct {
 // keptBytes is how much of a rejected event is kept: enough to see what went wrong.
 const keptBytes = 16 << 10
 
+// maxSettingAside bounds the rejected events on their way to the stream.
+const maxSettingAside = 256
+
 func rejection(owner event.Ref, source string, body []byte, at time.Time, err error) model.Rejection {
 	r := model.Rejection{
 		Agent: owner.Agent, Run: owner.Run, Error: err.Error(), Source: fmt.Sprintf("%.800s", source),
@@ -48,9 +51,18 @@ func rejection(owner event.Ref, source string, body []byte, at time.Time, err er
 func (p *partition) setAside(ctx context.Context, entry store.Entry, cause error) error {
 	owner, _ := entry.Key.Ref() // A key that names no run leaves the owner unknown.
 	r := rejection(owner, p.store.Config.Prefix+".steps."+string(entry.Key), entry.Data, entry.At, cause)
-	p.keepRejection(ctx, r, entry.Position)
-	p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(owner), Refused: r.Error}})
-	return ctx.Err()
+	select {
+	case p.settingAside <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// The partition goes on meanwhile, or bad events could come faster than it sets them aside.
+	p.tasks.Go(func() {
+		defer func() { <-p.settingAside }()
+		p.keepRejection(context.WithoutCancel(ctx), r, entry.Position)
+		p.store.SendAnswer(entry.Caller, reply{Judgement: model.Judgement{Verdict: proceed(owner), Refused: r.Error}})
+	})
+	return nil
 }
 
 // Reject counts, logs and keeps an event that could not be decoded.

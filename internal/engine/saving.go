@@ -49,7 +49,7 @@ func (p *partition) advance(ctx context.Context, r *run, entry store.Entry, urge
 		urgent = true
 	}
 	switch {
-	case record.Tail.Entries >= maxTail || len(record.Settings) > maxSettingsSpans:
+	case record.Tail.Entries >= maxTail || record.Tail.Bytes >= maxTailBytes || len(record.Settings) > maxSettingsSpans:
 		return p.retry(ctx, func() error { return p.snapshot(ctx, r) })
 	case urgent:
 		p.saveSoon(r)
@@ -160,60 +160,12 @@ func (p *partition) gather(how thoroughness) ([]*run, []*store.Record) {
 	for i, r := range runs {
 		// The deadline counts as stored from here, so that an earlier one is urgent again.
 		r.record.Deadline = r.state.Deadline()
+		r.sign()
 		record, summary := r.record, r.state.Summary()
 		record.Summary = &summary
 		records[i] = &record
 	}
 	return runs, records
-}
-
-func (p *partition) putRecords(ctx context.Context, runs []*run, records []*store.Record) error {
-	// The answers are awaited even when the partition is lost, since what was stored has to be counted.
-	err := p.store.PutRecords(context.WithoutCancel(ctx), records)
-	if err != nil && !errors.Is(err, store.ErrConflict) {
-		p.trouble(err)
-		for i, r := range runs {
-			if err = p.retry(ctx, func() error { return p.finishWrite(ctx, records[i], r.record.Version) }); err != nil {
-				break
-			}
-		}
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i, r := range runs {
-		if record := records[i]; record.Version != r.record.Version {
-			p.observer.Stored(r.record.Summary, record.Summary)
-			r.record.Summary, r.record.Version, r.saved = record.Summary, record.Version, record.Position
-			p.live.note(record)
-			p.remember(r)
-		}
-	}
-	if err != nil {
-		p.broken = true
-		return err
-	}
-	p.settle(runs...)
-	p.runs.beingSaved = nil
-	return nil
-}
-
-// finishWrite stores a record whose first write got no answer, and so may have arrived.
-func (p *partition) finishWrite(ctx context.Context, record *store.Record, replaces uint64) error {
-	if record.Version != replaces {
-		return nil
-	}
-	stored, err := p.store.Record(ctx, record.Key)
-	switch {
-	case err != nil:
-		return err
-	case stored.Version == replaces:
-		return p.store.PutRecords(ctx, []*store.Record{record})
-	case stored.Position != record.Position:
-		return store.ErrConflict
-	}
-	record.Version = stored.Version
-	return nil
 }
 
 // Flush stores the summaries that are about to be stored anyway, so that a reader of the metrics

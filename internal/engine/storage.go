@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/unloop/unloop/internal/store"
@@ -17,25 +18,41 @@ const (
 
 func (e *Engine) watchStorage(ctx context.Context) {
 	for round, ok := 0, true; ok; round, ok = round+1, store.Sleep(ctx, time.Second) {
-		kinds := []string{"events"}
+		e.checkDisk(round%15 == 0)
+		kinds := []string{"events", "runs"}
 		if round%15 == 0 {
-			kinds = append(kinds, "commands", "runs", "state", "rejects")
+			kinds = append(kinds, "commands", "state", "rejects")
 		}
 		for _, kind := range kinds {
 			usage, err := e.store.Usage(ctx, kind)
 			if err == nil {
 				e.metrics.usage.WithLabelValues(kind).Set(usage.Ratio)
 			}
+			if err == nil && kind == "runs" {
+				e.watchRecords(usage)
+			}
 			if err == nil && kind == "events" {
 				err = e.makeRoom(ctx, usage)
 			}
 			if err != nil {
 				e.trouble(err)
-			} else if usage.Ratio > warnAt && kind != "events" && kind != "rejects" {
+			} else if usage.Ratio > warnAt && round%60 == 0 && kind != "events" && kind != "rejects" {
 				e.noisy.Warn().Str("stream", e.store.Config.Name(kind)).Msg("a stream is full and drops its oldest entries; raise --max-bytes")
 			}
 		}
 	}
+}
+
+var errDiskFailed = errors.New("NATS cannot write to its disk, so events are not stored; make room, then restart the detector")
+
+func (e *Engine) checkDisk(remind bool) {
+	err := e.store.Health()
+	if known := e.diskFailed.Swap(err != nil); err == nil {
+		return
+	} else if !known || remind {
+		e.log.Error().Err(err).Msg(errDiskFailed.Error())
+	}
+	e.metrics.storeErrors.Inc()
 }
 
 func (e *Engine) makeRoom(ctx context.Context, usage store.Usage) error {

@@ -40,6 +40,9 @@ func (p *partition) sweepUntil(ctx context.Context) {
 		for _, key := range aged {
 			p.snapshotAged(ctx, key)
 		}
+		if err := p.renewRecords(ctx); err != nil {
+			p.trouble(err)
+		}
 		// Whoever changed the settings marks every partition, unless it fails first.
 		if newest := p.Settings(); p.revision() < newest.Revision && time.Since(newest.At) > time.Second && time.Since(marked) > resendAfter {
 			marked = time.Now()
@@ -59,7 +62,7 @@ func (p *partition) revision() uint64 {
 // readLiveRuns fills the index from the stored records, after a takeover or when there is room again.
 func (p *partition) readLiveRuns(ctx context.Context) {
 	p.mu.Lock()
-	from, hasRoom := p.live.unread, len(p.live.runs) < maxLive*3/4
+	from, hasRoom := p.live.unread, p.live.hasRoom()
 	if hasRoom {
 		p.live.unread = 0
 	}
@@ -116,8 +119,12 @@ func (p *partition) sweep(now time.Time) (controls []store.Append, aged []store.
 			}
 		}
 	}
-	if p.live.unread == 0 {
+	switch {
+	case p.live.unread == 0:
 		p.live.keep, p.live.from = keep, from
+	case !p.live.hasRoom():
+		// The runs left out fall back on their summaries if their events go. A flood of them must not keep the stream full.
+		p.live.keep = keep
 	}
 	return controls, aged
 }

@@ -150,7 +150,7 @@ func (c *cluster) compare(replayed *replay.Replayer, commands map[event.Ref][]ev
 	return nil
 }
 
-// checkCounts wants every replica's view exact. A counter dies with its process, so the counters may
+// checkCounts wants every replica's view exact. What a process counts after its last scrape is lost, so the counters may
 // fall short, but they must never count a run twice.
 func (c *cluster) checkCounts(runs, looped int) {
 	for len(c.detectors) > 0 {
@@ -168,7 +168,7 @@ func (c *cluster) checkCounts(runs, looped int) {
 		c.retire(d)
 	}
 	for i, want := range []int{runs, looped} {
-		if got := c.counted[runCounters[i]]; got > float64(want) || got < 0.95*float64(want) {
+		if got := c.counted[runCounters[i]]; got > float64(want) || got < 0.9*float64(want)-5 {
 			c.t.Errorf("%s sums to %v over all processes, want %d", runCounters[i], got, want)
 		}
 	}

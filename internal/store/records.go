@@ -27,10 +27,18 @@ type Record struct {
 	Settings []SettingsFrom `json:"settings,omitempty"`
 	// Deadline is never later than the run's next timer.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Writers are the last few tenures to store the record, oldest first. One whose write got no answer looks for itself here.
+	Writers []Writer `json:"writers,omitempty"`
 
 	Key Key `json:"-"`
 	// Version is the record's sequence in its stream, or zero if none is stored.
 	Version uint64 `json:"-"`
+}
+
+// Writer is a tenure of a partition, and the Position of the last record that it stored for a run.
+type Writer struct {
+	Tenure   uint32 `json:"tenure"`
+	Position uint64 `json:"position"`
 }
 
 // Tail describes a run's entries since its snapshot.
@@ -39,6 +47,7 @@ type Tail struct {
 	From    uint64    `json:"from,omitzero"`
 	Since   time.Time `json:"since,omitzero"`
 	Entries int       `json:"entries,omitzero"`
+	Bytes   int       `json:"bytes,omitzero"`
 }
 
 // SettingsFrom says that a revision of the settings applied from a position on.

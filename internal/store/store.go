@@ -28,6 +28,8 @@ const requestTimeout = 2 * time.Second
 // Store is the detector's hold on NATS.
 type Store struct {
 	Config stream.Config
+	// Health is the server's word on its own storage, which only an embedded one gives.
+	Health func() error
 
 	conn                                   *nats.Conn
 	js                                     jetstream.JetStream
@@ -42,7 +44,7 @@ func Open(ctx context.Context, conn *nats.Conn, config stream.Config) (*Store, e
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{conn: conn, js: js}
+	s := &Store{conn: conn, js: js, Health: func() error { return nil }}
 	if s.Config, err = stream.Create(ctx, js, config); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,27 @@
+package engine
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/store"
+)
+
+func TestAFullIndexStaysBoundedAndLetsTheStreamBeTrimmed(t *testing.T) {
+	p := &partition{Engine: &Engine{store: new(store.Store)}, regime: &judge.Regime{Settings: new(model.Settings)}, live: newLiveIndex(store.Checkpoint{})}
+	p.live.unread = 0
+	for i := range maxLive + 10 {
+		p.live.note(&store.Record{
+			Key: store.Key(strconv.Itoa(i)), Version: uint64(i + 1), Summary: new(model.Summary),
+			Settings: []store.SettingsFrom{{}}, Deadline: time.Now().Add(time.Hour),
+		})
+	}
+	p.judged.Store(500)
+	p.sweep(time.Now())
+	if x := &p.live; len(x.runs) != maxLive || x.unread != maxLive+1 || x.keep != 501 {
+		t.Errorf("%d runs, unread from %d, keeping from %d", len(x.runs), x.unread, x.keep)
+	}
+}

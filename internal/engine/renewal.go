@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unloop/unloop/internal/store"
+)
+
+// maxRenewalCredit is how many records in a row a partition will renew.
+const maxRenewalCredit = 4096
+
+// renewal keeps a full stream of summaries, which drops its oldest, from dropping those of runs that
+// are stopped or waiting: they are stored again in time. Only the sweep touches it.
+type renewal struct {
+	// next is the version from which records have not been looked at.
+	next uint64
+	// owed rises with each record renewed and falls with each let go. It keeps a stream that holds
+	// nothing but stopped runs from being rewritten for ever.
+	owed int
+}
+
+// watchRecords moves the version below which records are to be renewed, in steps of an eighth of the stream.
+func (e *Engine) watchRecords(usage store.Usage) {
+	span := usage.Last - usage.First
+	if middle := usage.First + span/2; usage.Ratio > prepareAt && middle > e.renewBelow.Load()+span/8 {
+		e.renewBelow.Store(middle)
+	}
+}
+
+func (p *partition) renewRecords(ctx context.Context) error {
+	below := p.renewBelow.Load()
+	if p.renewal.next >= below {
+		return nil
+	}
+	for record, err := range p.store.ScanRecords(ctx, p.number, p.renewal.next) {
+		if err != nil {
+			return err
+		}
+		if record.Version >= below {
+			break
+		}
+		s := record.Summary
+		if s == nil || s.Standing == nil && !s.Waiting || time.Since(s.Updated) > p.store.Config.RunRetention {
+			p.renewal.owed = max(0, p.renewal.owed-1)
+		} else if p.renewal.owed < maxRenewalCredit {
+			p.renewal.owed++
+			if err := p.renew(ctx, record); err != nil && !errors.Is(err, store.ErrConflict) {
+				return err
+			}
+		}
+	}
+	p.renewal.next = below
+	return nil
+}
+
+func (p *partition) renew(ctx context.Context, record *store.Record) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r := p.inMemory(record.Key); r != nil {
+		p.saveSoon(r)
+		return nil
+	}
+	err := p.store.PutRecords(ctx, []*store.Record{record})
+	if err == nil {
+		p.live.note(record)
+	}
+	return err
+}
