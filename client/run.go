@@ -19,6 +19,7 @@ import (
 // RunOptions describe one run. All are optional.
 type RunOptions struct {
 	// Run names the run. Default: a random name. A name used before goes on with that run, and its kill or pause.
+	// A name past 256 bytes is cut to its ends and a digest.
 	Run string
 	// Agent and Version replace the client's, as for a sub-agent.
 	Agent, Version string
@@ -102,7 +103,8 @@ func (c *Client) Start(ctx context.Context, o RunOptions) (context.Context, *Run
 }
 
 func (c *Client) withDefaults(ctx context.Context, o RunOptions) RunOptions {
-	o.Agent = cmp.Or(o.Agent, c.options.Agent)
+	// The detector would refuse a longer name, and NATS would close the connection over a much longer one.
+	o.Agent, o.Run = cut.Text(cmp.Or(o.Agent, c.options.Agent), event.MaxNameBytes), cut.Text(o.Run, event.MaxNameBytes)
 	o.Version = cmp.Or(o.Version, c.options.Version)
 	o.Labels = maps.Clone(o.Labels)
 	if parent := FromContext(ctx); o.Parent == nil && parent != nil {

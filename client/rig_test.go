@@ -1,0 +1,225 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unloop/unloop/client"
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
+	"github.com/unloop/unloop/internal/testbed"
+)
+
+// patience is a deadline that only a failing test meets.
+const patience = time.Minute
+
+// A rig is a detector under the strict preset, and a line to it that can break.
+type rig struct {
+	*testing.T
+	bed      *testbed.Bed
+	line     *line
+	overNATS bool
+	conn     *nats.Conn
+	log      lockedText
+}
+
+func newRig(t *testing.T, overNATS bool) *rig {
+	t.Parallel()
+	return &rig{T: t, bed: testbed.Start(t, testbed.Options{Preset: "strict"}), line: new(line), overNATS: overNATS}
+}
+
+func overBothTransports(t *testing.T, test func(*rig)) {
+	t.Parallel()
+	t.Run("http", func(t *testing.T) { test(newRig(t, false)) })
+	t.Run("nats", func(t *testing.T) { test(newRig(t, true)) })
+}
+
+func (r *rig) client(o client.Options) *client.Client {
+	o.Agent, o.Logger = "support", slog.New(slog.NewTextHandler(&r.log, nil))
+	if o.Deadline == 0 {
+		o.Deadline = patience
+	}
+	if r.overNATS {
+		r.conn = testbed.Connect(r, r.bed.NATSURL, nats.SetCustomDialer(r.line), nats.MaxReconnects(-1),
+			nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0))
+		o.NATS = r.conn
+	} else {
+		o.URL, o.HTTPClient = r.bed.HTTPURL, &http.Client{Transport: &http.Transport{Dial: r.line.Dial}}
+	}
+	c, err := client.New(o)
+	if err != nil {
+		r.Fatal(err)
+	}
+	// The detector would wait five seconds for a connection that was dialled and never used.
+	r.Cleanup(func() { _ = c.Close(); r.line.cut() })
+	return c
+}
+
+// start returns a run that the detector has heard of.
+func (r *rig) start(c *client.Client, o client.RunOptions) (context.Context, *client.Run) {
+	r.Helper()
+	ctx, run := c.Start(r.Context(), o)
+	run.User("Where is order 17?")
+	r.await(run, "begun", func(*model.RunReport) bool { return true })
+	return ctx, run
+}
+
+// disconnect returns once the client can know of it.
+func (r *rig) disconnect() {
+	r.line.cut()
+	r.eventually("disconnected", func() bool { return !r.overNATS || !r.conn.IsConnected() })
+}
+
+func (r *rig) order(run *client.Run, action event.Action, message string) {
+	r.Helper()
+	if _, err := r.bed.Detector.Order(r.Context(), run.Ref(), model.Control{Action: action, Message: message, By: "on-call"}); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) eventually(what string, done func() bool) {
+	r.Helper()
+	testbed.Eventually(r, func() error {
+		if !done() {
+			return errors.New("never " + what)
+		}
+		return nil
+	})
+}
+
+// await returns the detector's view of the run, once that is done.
+func (r *rig) await(run *client.Run, what string, done func(*model.RunReport) bool) (report *model.RunReport) {
+	r.Helper()
+	testbed.Eventually(r, func() (err error) {
+		if report, err = r.bed.Detector.Report(r.Context(), run.Ref()); err == nil && !done(report) {
+			err = fmt.Errorf("never %s: %+v", what, report)
+		}
+		return err
+	})
+	return report
+}
+
+func (r *rig) awaitEnd(run *client.Run) *model.RunReport {
+	r.Helper()
+	r.eventually("ended", func() bool { return len(r.stored(run, event.End)) > 0 })
+	return r.await(run, "judged as ended", func(report *model.RunReport) bool { return report.Outcome != "" })
+}
+
+// stored returns the run's events of one type, as the detector holds them.
+func (r *rig) stored(run *client.Run, kind event.Type) (events []*event.Event) {
+	r.Helper()
+	for entry, err := range r.bed.Detector.Log(r.Context(), run.Ref()) {
+		if err != nil {
+			r.Fatal(err)
+		}
+		if e, err := event.Decode(entry.Event); err == nil && e.Type == kind {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+func wantKill(t testing.TB, err error, reason event.Reason) *client.KilledError {
+	t.Helper()
+	killed, ok := errors.AsType[*client.KilledError](err)
+	if !ok || killed.Reason != reason || killed.Message == "" {
+		t.Fatalf("got %v, want a kill for %s with a message", err, reason)
+	}
+	return killed
+}
+
+// lookup returns a tool that tells something new of each order, and the count of its runs.
+func lookup(options ...client.ToolOptions) (client.Tool[int, string], *atomic.Int64) {
+	places := strings.Fields("Aberdeen Bologna Cordoba Dresden Eindhoven Funchal Gdansk Helsinki Izmir Jena Krakow Lyon")
+	runs := new(atomic.Int64)
+	return client.Wrap("get_order", func(_ context.Context, order int) (string, error) {
+		runs.Add(1)
+		return "held in " + places[order%len(places)], nil
+	}, options...), runs
+}
+
+// inBackground returns where the call's error will arrive.
+func inBackground(call func() error) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	return done
+}
+
+// A line dials connections that can be cut, or made to lose what comes back.
+type line struct {
+	mu    sync.Mutex
+	down  bool
+	conns []net.Conn
+	deaf  atomic.Bool
+}
+
+func (l *line) Dial(network, address string) (net.Conn, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.down {
+		return nil, errors.New("the line is down")
+	}
+	conn, err := net.Dial(network, address)
+	if err != nil {
+		return nil, err
+	}
+	l.conns = append(l.conns, conn)
+	return lossyConn{conn, &l.deaf}, nil
+}
+
+func (l *line) cut() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, conn := range l.conns {
+		_ = conn.Close()
+	}
+	l.down, l.conns = true, nil
+}
+
+func (l *line) mend() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.down = false
+	l.deaf.Store(false)
+}
+
+type lossyConn struct {
+	net.Conn
+	deaf *atomic.Bool
+}
+
+func (c lossyConn) Read(into []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(into); err != nil || !c.deaf.Load() {
+			return n, err
+		}
+	}
+}
+
+type lockedText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lockedText) Write(data []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(data)
+}
+
+func (l *lockedText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
