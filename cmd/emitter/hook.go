@@ -15,7 +15,6 @@ import (
 
 	"github.com/unloop/unloop/internal/cli"
 	"github.com/unloop/unloop/internal/hook"
-	"github.com/unloop/unloop/internal/redact"
 	"github.com/unloop/unloop/internal/remote"
 )
 
@@ -29,10 +28,7 @@ type hookCmd struct {
 	Deadline     time.Duration     `default:"1s" help:"Longest wait for the detector, after which the call goes ahead."`
 	PauseWait    time.Duration     `default:"45s" help:"How long a call waits for a paused run to be resumed, before it is denied."`
 
-	RedactField   []string `group:"Redaction" placeholder:"NAME" help:"Hide this field of arguments and results."`
-	RedactPattern []string `group:"Redaction" placeholder:"REGEXP" sep:"none" help:"Hide what this matches."`
-	RedactSecrets bool     `group:"Redaction" default:"true" negatable:"" help:"Hide built-in credential names and key shapes."`
-	RedactKey     string   `group:"Redaction" help:"Key of the placeholders."`
+	redactFlags `embed:"" set:"secrets=true"`
 }
 
 const maxPayloadBytes = 64 << 20
@@ -54,10 +50,6 @@ func (c *hookCmd) Run(ctx context.Context, parsed *kong.Context) error {
 		fmt.Fprintln(os.Stderr, "emitter hook:", cli.Plain(err.Error()))
 	}
 	return nil
-}
-
-func (c *hookCmd) redactor() (*redact.Redactor, error) {
-	return redact.New(redact.Options{Fields: c.RedactField, Patterns: c.RedactPattern, Secrets: c.RedactSecrets, Key: []byte(c.RedactKey)})
 }
 
 func (c *hookCmd) serve(ctx context.Context) (hook.Answer, error) {

@@ -11,13 +11,17 @@ import (
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/cut"
+	"github.com/unloop/unloop/internal/redact"
 	"github.com/unloop/unloop/internal/source"
 )
 
 type sendCmd struct {
 	NATS string `name:"nats" default:"nats://127.0.0.1:4222" placeholder:"URL" help:"NATS server of the detector."`
 	cli.NATSFlags
-	Files []string `arg:"" name:"file" help:"Events as JSON Lines or an array, or another tool's trace. May be .gz, or - for standard input."`
+	// Off by default, so that sending a file and replaying it judge the same events.
+	redactFlags `embed:"" set:"secrets=false"`
+	Files       []string `arg:"" name:"file" help:"Events as JSON Lines or an array, or another tool's trace. May be .gz, or - for standard input."`
 }
 
 const (
@@ -27,6 +31,10 @@ const (
 )
 
 func (c *sendCmd) Run(ctx context.Context) error {
+	redactor, err := c.redactor()
+	if err != nil {
+		return err
+	}
 	conn, err := c.Connect(c.NATS)
 	if err != nil {
 		return err
@@ -37,6 +45,9 @@ func (c *sendCmd) Run(ctx context.Context) error {
 		return err
 	}
 	s := &sender{js: js, prefix: c.Prefix}
+	if c.RedactSecrets || len(c.RedactField)+len(c.RedactPattern) > 0 {
+		s.redactor = redactor
+	}
 	bar, faults := source.Progress(c.Files), 0
 	for item, bad := range source.Files(c.Files, bar) {
 		if bad != nil {
@@ -65,10 +76,12 @@ func (c *sendCmd) Run(ctx context.Context) error {
 
 // A sender publishes in order, without waiting for each acknowledgement in turn.
 type sender struct {
-	js      jetstream.JetStream
-	prefix  string
-	pending []publication
-	stored  int
+	js     jetstream.JetStream
+	prefix string
+	// redactor is nil where events go out as they are.
+	redactor *redact.Redactor
+	pending  []publication
+	stored   int
 }
 
 type publication struct {
@@ -78,6 +91,11 @@ type publication struct {
 
 func (s *sender) publish(ctx context.Context, item source.Item) error {
 	e := item.Event
+	if s.redactor != nil {
+		s.redactor.Event(e)
+		// A placeholder can be longer than what it hides.
+		cut.Event(e)
+	}
 	data, err := event.Encode(e)
 	if err != nil {
 		return item.Fail(err)

@@ -2,7 +2,6 @@
 package hook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -40,17 +39,11 @@ const warnEvery = 5 * time.Minute
 
 // Serve answers one payload. The answer is valid also beside an error, and has then failed open.
 func (h *Hook) Serve(ctx context.Context, input []byte) (Answer, error) {
-	var p payload
-	if err := json.Unmarshal(bytes.TrimPrefix(input, []byte("\uFEFF")), &p); err != nil {
-		return Answer{}, fmt.Errorf("the input is not a hook's JSON: %w", err)
+	p, err := parse(input)
+	if err != nil || p.moment() == unknown {
+		return Answer{}, err
 	}
-	if p.Name == "" || p.Session == "" && h.Run == "" {
-		return Answer{}, errors.New(`the input lacks "hook_event_name" or "session_id"`)
-	}
-	if p.moment() == unknown {
-		return Answer{}, nil
-	}
-	v := &visit{Hook: h, payload: &p}
+	v := &visit{Hook: h, payload: p}
 	v.locate()
 	answer, err := v.serve(ctx)
 	if err != nil {

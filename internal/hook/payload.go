@@ -1,8 +1,11 @@
 package hook
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -46,6 +49,19 @@ type payload struct {
 	LastMessage  string `json:"last_assistant_message"`
 	Answer       string `json:"prompt_response"`
 	Notification string `json:"notification_type"`
+}
+
+func parse(input []byte) (*payload, error) {
+	p := new(payload)
+	err := json.Unmarshal(bytes.TrimPrefix(input, []byte("\uFEFF")), p)
+	// A field whose type a new release has changed is left unknown, and the rest is still judged.
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+		return nil, fmt.Errorf("the input is not a hook's JSON: %w", err)
+	}
+	if p.Name == "" || p.Session == "" {
+		return nil, errors.New(`the input lacks "hook_event_name" or "session_id"`)
+	}
+	return p, nil
 }
 
 func (p *payload) cli() CLI {

@@ -15,11 +15,13 @@ var setups = map[CLI]struct {
 	unit time.Duration
 }{
 	Claude: {"~/.claude/settings.json", []string{
-		"UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "PreCompact", "Stop", "SubagentStop", "SessionEnd",
+		"UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "PreCompact",
+		"Stop", "StopFailure", "SubagentStop", "SessionEnd",
 	}, time.Second},
 	Codex: {"~/.codex/hooks.json, then trust it with /hooks", []string{
 		"UserPromptSubmit", "PreToolUse", "PostToolUse", "PermissionRequest", "PreCompact", "Stop", "SubagentStop",
 	}, time.Second},
+	// PreCompress is left out: it fires before Gemini CLI has decided whether to compress.
 	Gemini: {"~/.gemini/settings.json", []string{
 		"BeforeAgent", "BeforeTool", "AfterTool", "Notification", "AfterAgent", "SessionEnd",
 	}, time.Millisecond},

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/testbed"
+)
+
+const preToolUse = `{"session_id":"s1","hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"make test","ssn":"078"}}`
+
+func TestThePrintedSettingsCatchALoop(t *testing.T) {
+	t.Parallel()
+	bed := testbed.Start(t, testbed.Options{Preset: "strict"})
+	printed := emitter(t, "hook", "--settings", "claude", "--url", bed.HTTPURL, "--token=hunter2", "--redact-key", "hunter3", "--redact-field", "ssn").exits(t, 0)
+	wantIn(t, printed.stderr.String(), "~/.claude/settings.json", "UNLOOP_TOKEN")
+	var settings struct {
+		Hooks map[string][]struct{ Hooks []struct{ Command string } }
+	}
+	if text := printed.stdout.String(); json.Unmarshal([]byte(text), &settings) != nil || strings.Contains(text, "hunter") {
+		t.Fatalf("printed %s", text)
+	}
+	for call, want := range []string{"{}", "{}", `"permissionDecision":"deny"`, `"continue":false`} {
+		shell := exec.Command("sh", "-c", settings.Hooks["PreToolUse"][0].Hooks[0].Command)
+		shell.Env, shell.Stdin = printed.Env, strings.NewReader(preToolUse)
+		if answer, err := shell.Output(); err != nil || !strings.Contains(string(answer), want) {
+			t.Errorf("call %d: got %s, %v, want %s", call+1, answer, err, want)
+		}
+	}
+	wantIn(t, storedText(t, bed, event.Ref{Agent: "claude-code", Run: "s1"}), `"ssn":"redacted_`)
+}
+
+func TestAHookNeverBlocksAToolByMistake(t *testing.T) {
+	t.Parallel()
+	url := "--url=" + deadAddress(t)
+	for name, test := range map[string]struct{ flag, input, answer, cause string }{
+		"no detector":   {"--agent=a", preToolUse, `{"systemMessage":"Unloop is not watching`, "reach the detector"},
+		"no JSON":       {"--agent=a", "make test", "{}", "not a hook's JSON"},
+		"a bad flag":    {"--colour", preToolUse, `{"systemMessage":"Unloop is not watching`, "--colour"},
+		"a bad pattern": {"--redact-pattern=(", preToolUse, `{"systemMessage":"Unloop is not watching`, "redact pattern"},
+	} {
+		hook := emitter(t, "hook", url, test.flag).reading(test.input).exits(t, 0)
+		if answer := hook.stdout.String(); !strings.HasPrefix(answer, test.answer) || !json.Valid([]byte(answer)) {
+			t.Errorf("%s: answered %q", name, answer)
+		}
+		wantIn(t, hook.stderr.String(), test.cause)
+	}
+}
+
+// BenchmarkHook times what a CLI waits for: the released binary, from its start to its exit, with a detector on loopback.
+func BenchmarkHook(b *testing.B) {
+	program := filepath.Join(b.TempDir(), "emitter")
+	if out, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	bed := testbed.Start(b, testbed.Options{})
+	output := strings.Repeat("ok  shop/internal/cart  0.412s\\n", 128)
+	b.Run("call", func(b *testing.B) {
+		times := map[string][]time.Duration{}
+		for i := 0; b.Loop(); i++ {
+			var both time.Duration
+			for _, name := range []string{"PreToolUse", "PostToolUse"} {
+				hook := exec.Command(program, "hook", "--url", bed.HTTPURL)
+				hook.Env = []string{"HOME=" + filepath.Dir(program)}
+				hook.Stdin = strings.NewReader(fmt.Sprintf(`{"session_id":"s%d","hook_event_name":%q,"tool_name":"Bash","tool_use_id":"c%d",`+
+					`"tool_input":{"command":"make part%[3]d"},"tool_response":"%s"}`, i/2, name, i, output))
+				began := time.Now()
+				if answer, err := hook.Output(); err != nil || string(answer) != "{}\n" {
+					b.Fatalf("answered %s, %v", answer, err)
+				}
+				took := time.Since(began)
+				times[name], both = append(times[name], took), both+took
+			}
+			times["both"] = append(times["both"], both)
+		}
+		for name, took := range times {
+			slices.Sort(took)
+			b.ReportMetric(took[len(took)/2].Seconds()*1000, name+"-p50-ms")
+			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, name+"-p99-ms")
+		}
+	})
+}
