@@ -41,11 +41,7 @@ func (b *settingsBook) start(ctx context.Context, flags *model.PolicySource) err
 	if err != nil {
 		return err
 	}
-	given := model.PolicySource{}
-	if flags != nil {
-		given = *flags
-	}
-	if settings.Policy != given {
+	if flags != nil && settings.Policy != *flags {
 		b.engine.log.Warn().Str("preset", settings.Policy.Preset).Bool("shadow", settings.Policy.Shadow).
 			Msg("the fleet's stored policy is in force, not this replica's flags; see `detector policy show`")
 	}
