@@ -68,7 +68,15 @@ func shareReached(results []int64) float64 {
 	return float64(reached) / float64(len(results))
 }
 
+func beginSimulation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("thousands of trials, in one goroutine")
+	}
+	t.Parallel()
+}
+
 func TestARiseIsReportedSoon(t *testing.T) {
+	beginSimulation(t)
 	for _, c := range []struct {
 		rate   float64
 		median int64
@@ -82,6 +90,7 @@ func TestARiseIsReportedSoon(t *testing.T) {
 }
 
 func TestAnUnchangedVersionRarelyRaisesTheAlarm(t *testing.T) {
+	beginSimulation(t)
 	for _, c := range []struct {
 		trials       int
 		baselineRuns int64
@@ -96,6 +105,7 @@ func TestAnUnchangedVersionRarelyRaisesTheAlarm(t *testing.T) {
 }
 
 func TestAnUnchangedVersionPassesAndABadOneRarely(t *testing.T) {
+	beginSimulation(t)
 	runs := simulate(101, 5000, 0.005, func(r *rand.Rand, b Sample) int64 { return firstPass(r, b, 0.005, 10_000) })
 	t.Logf("unchanged: passes after a median of %d runs, 90th percentile %d", runs[50], runs[90])
 	if runs[50] > 1500 {

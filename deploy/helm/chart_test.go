@@ -29,6 +29,7 @@ func TestChart(t *testing.T) {
 	t.Run("every option", testEveryOption)
 	t.Run("an existing NATS with TLS", testExternalTLS)
 	t.Run("the check of Pod Security can fail", func(t *testing.T) {
+		t.Parallel()
 		manifest := run(t, "", "helm", "template", "./unloop", "--namespace=root", "--set=podSecurityContext.runAsUser=0")
 		expect(t, fmt.Sprint(newRelease(t, "root").validate(manifest)), "would violate PodSecurity")
 	})
@@ -68,6 +69,7 @@ func expect(t *testing.T, text string, parts ...string) {
 }
 
 func testObserveToEnforce(t *testing.T) {
+	t.Parallel()
 	r := newRelease(t, "plain")
 	r.install("")
 	secrets, natsPod := r.secret("unloop-auth"), r.field("statefulset/unloop-nats", "{.spec.template}")
@@ -107,6 +109,7 @@ func testObserveToEnforce(t *testing.T) {
 }
 
 func testEveryOption(t *testing.T) {
+	t.Parallel()
 	r := newRelease(t, "full")
 	tokens := filepath.Join(t.TempDir(), "tokens.yaml")
 	viewer := []byte(strings.TrimSpace(run(t, "", os.Getenv(binariesVariable)+"/detector", "token", "prometheus", "--role=viewer", "--tokens", tokens)))
@@ -147,6 +150,7 @@ func testEveryOption(t *testing.T) {
 
 // There is no such NATS here, so this goes only as far as the detector looking for the files where they are mounted.
 func testExternalTLS(t *testing.T) {
+	t.Parallel()
 	r := newRelease(t, "tls")
 	r.install(`{nats: {enabled: false}, externalNats: {url: "tls://127.0.0.1:1", auth: creds, existingSecret: creds, caSecret: ca, certificateSecret: client}}`)
 	c := get[workload](r, "deployment/unloop").Spec.Template.Spec.Containers[0]

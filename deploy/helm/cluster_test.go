@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 func runIsolated() error {
 	binaries := must(os.MkdirTemp("", "chart"))
 	defer os.RemoveAll(binaries)
-	if out, err := exec.Command("go", "build", "-o", binaries, "../../cmd/detector", "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binaries, "../../cmd/detector", "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
 	inner := exec.Command(os.Args[0], os.Args[1:]...)
@@ -54,7 +54,7 @@ func startAPIServer(t *testing.T) {
 	key := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(must(rsa.GenerateKey(rand.Reader, 2048)))})
 	keyFile, token := write(dir, "accounts.key", string(key)), rand.Text()
 	launch(t, exec.Command("etcd", "--data-dir", dir+"/etcd", "--listen-client-urls=http://127.0.0.1:2379",
-		"--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380"))
+		"--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380", "--unsafe-no-fsync"))
 	launch(t, exec.Command("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir", dir,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.51.100.0/24",
 		"--token-auth-file", write(dir, "tokens.csv", token+",admin,admin,system:masters\n"), "--authorization-mode=RBAC",

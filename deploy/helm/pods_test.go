@@ -11,8 +11,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/unloop/unloop/internal/testbed"
 )
@@ -80,7 +82,10 @@ type pod struct {
 }
 
 // addresses are on a bridge inside the tests' own network namespace.
-var addresses = map[string]string{}
+var (
+	addresses     = map[string]string{}
+	addressesLock sync.Mutex
+)
 
 func startNetwork(t *testing.T) {
 	// ip keeps named namespaces under /run, which this replaces for the tests alone.
@@ -90,6 +95,8 @@ func startNetwork(t *testing.T) {
 
 // addressOf gives a pod its network namespace on first use.
 func (r release) addressOf(name string) string {
+	addressesLock.Lock()
+	defer addressesLock.Unlock()
 	key := r.namespace + "-" + name
 	if addresses[key] == "" {
 		n := len(addresses) + 2
@@ -147,7 +154,13 @@ func (r release) startPods(object string, indexes ...int) (pods []*pod) {
 	}
 	for _, p := range pods {
 		for _, probe := range []action{p.StartupProbe, p.ReadinessProbe, p.LivenessProbe} {
-			testbed.Eventually(r.t, func() error { return p.perform(probe) })
+			testbed.Eventually(r.t, func() error {
+				err := p.perform(probe)
+				if err != nil {
+					time.Sleep(200 * time.Millisecond) // a probe may be a process, which takes time from the pod
+				}
+				return err
+			})
 		}
 	}
 	return pods
@@ -160,6 +173,7 @@ func entrypoint() string {
 func (r release) environment(podName string, c container) []string {
 	env := []string{"PATH=/usr/local/bin"}
 	var references []string
+	secrets := map[string]map[string][]byte{}
 	for _, variable := range c.Env {
 		value := strings.NewReplacer(references...).Replace(variable.Value)
 		switch from := variable.ValueFrom; {
@@ -168,7 +182,11 @@ func (r release) environment(podName string, c container) []string {
 		case from.ResourceFieldRef != nil:
 			value = strconv.Itoa(must(strconv.Atoi(strings.TrimSuffix(c.Resources.Limits.Memory, "Gi"))) << 30)
 		case from.SecretKeyRef != nil:
-			stored, ok := r.secret(from.SecretKeyRef.Name)[from.SecretKeyRef.Key]
+			name := from.SecretKeyRef.Name
+			if secrets[name] == nil {
+				secrets[name] = r.secret(name)
+			}
+			stored, ok := secrets[name][from.SecretKeyRef.Key]
 			if !ok && from.SecretKeyRef.Optional {
 				continue
 			} else if !ok {
