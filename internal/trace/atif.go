@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,16 +19,17 @@ func isATIF(o outline) bool {
 type trajectory struct {
 	SessionID, TrajectoryID word
 	Agent                   struct{ Name, Version, ModelName word }
-	Steps                   []atifStep
+	Steps                   []element
 	SubagentTrajectories    []trajectory
 }
 
 type atifStep struct {
-	Source, ModelName string
-	Timestamp         instant
-	Message           jsontext.Value
-	IsCopiedContext   bool
-	ToolCalls         []struct {
+	Source          keyword
+	ModelName       string
+	Timestamp       instant
+	Message         jsontext.Value
+	IsCopiedContext bool
+	ToolCalls       []struct {
 		ToolCallID, FunctionName word
 		Arguments                jsontext.Value
 	}
@@ -48,16 +50,18 @@ func readATIF(f *file) (events []*event.Event) {
 	taken := map[event.Ref]int{}
 	for rec := range f.records() {
 		if t := new(trajectory); f.decode(rec, t) {
-			events = t.appendEvents(events, f, nil, taken)
+			events = t.appendEvents(events, f, rec, nil, taken)
 		}
 	}
 	return events
 }
 
-func (t *trajectory) appendEvents(events []*event.Event, f *file, parent *event.Ref, taken map[event.Ref]int) []*event.Event {
+func (t *trajectory) appendEvents(events []*event.Event, f *file, rec record, parent *event.Ref, taken map[event.Ref]int) []*event.Event {
 	r := &run{agent: cmp.Or(string(t.Agent.Name), event.DefaultAgent), version: string(t.Agent.Version), parent: parent}
-	for i := range t.Steps {
-		r.atif(&t.Steps[i], string(t.Agent.ModelName))
+	for part, step := range decodeEach[atifStep](f, rec, t.Steps) {
+		if err := r.atif(step, string(t.Agent.ModelName)); err != nil {
+			f.fail(part.offset, err)
+		}
 	}
 	// Sub-agents may share their parent's session.
 	r.name = string(cmp.Or(t.SessionID, t.TrajectoryID))
@@ -73,25 +77,28 @@ func (t *trajectory) appendEvents(events []*event.Event, f *file, parent *event.
 	}
 	events = append(events, r.finish(f)...)
 	for i := range t.SubagentTrajectories {
-		events = t.SubagentTrajectories[i].appendEvents(events, f, &event.Ref{Agent: r.agent, Run: r.name}, taken)
+		events = t.SubagentTrajectories[i].appendEvents(events, f, rec, &event.Ref{Agent: r.agent, Run: r.name}, taken)
 	}
 	return events
 }
 
-func (r *run) atif(s *atifStep, model string) {
+func (r *run) atif(s *atifStep, model string) error {
 	if s.IsCopiedContext {
-		return
+		return nil
 	}
 	r.now = s.Timestamp.Time
-	switch source := strings.ToLower(strings.TrimSpace(s.Source)); {
-	case source == "user":
+	switch {
+	case s.Source == "user":
 		r.user(textOf(s.Message), r.parent != nil)
-	case source == "agent":
+	case s.Source == "agent":
 		r.respond(cmp.Or(s.ModelName, model))
 		r.atifResponse(s)
+	case s.Source != "system":
+		return errors.New(`a step needs a "source": system, user or agent`)
 	case s.Extra.ContextManagement.Kind() == '{':
 		r.compacted()
 	}
+	return nil
 }
 
 func (r *run) atifResponse(s *atifStep) {

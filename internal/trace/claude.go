@@ -12,7 +12,8 @@ const claudeAgent = "claude-code"
 
 // A claudeLine is a line of a session file, or of `--output-format stream-json`.
 type claudeLine struct {
-	Type, Subtype, Version                string
+	Type, Subtype                         keyword
+	Version                               string
 	SessionID, AgentID, UUID, ParentUUID  word
 	ParentToolUseID                       word
 	IsSidechain, IsMeta, IsCompactSummary bool

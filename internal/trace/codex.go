@@ -47,7 +47,7 @@ func readCodex(f *file) []*event.Event {
 	r := &codexReader{run: run{agent: codexAgent}}
 	for rec := range f.records() {
 		var line struct {
-			Type      string
+			Type      keyword
 			Timestamp instant
 		}
 		if !f.decode(rec, &line) {

@@ -29,6 +29,34 @@ type file struct {
 type record struct {
 	value  jsontext.Value
 	offset int
+	// path leads to it from the top-level record that it is part of.
+	path jsontext.Pointer
+}
+
+// An element is the place of a list's member in a record. Each is decoded by itself,
+// so that a bad message does not take a whole document with it.
+type element struct {
+	start, end int
+	path       jsontext.Pointer
+}
+
+func (e *element) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	value, err := d.ReadValue()
+	end := int(d.InputOffset())
+	*e = element{end - len(value), end, d.StackPointer()}
+	return err
+}
+
+// decodeEach yields the elements of a record that can be read, and notes why the others cannot.
+func decodeEach[T any](f *file, of record, elements []element) iter.Seq2[record, *T] {
+	return func(yield func(record, *T) bool) {
+		for _, e := range elements {
+			part := record{of.value[e.start:e.end:e.end], of.offset + e.start, e.path}
+			if v := new(T); f.decode(part, v) && !yield(part, v) {
+				return
+			}
+		}
+	}
 }
 
 // records yields the file's top-level values, which covers JSON Lines and a single document alike.
@@ -68,7 +96,7 @@ func (f *file) document(d *jsontext.Decoder, at int, yield func(record, bool) bo
 			return err
 		}
 		end := at + int(d.InputOffset())
-		if !yield(record{f.data[end-len(value) : end : end], end - len(value)}, first) {
+		if !yield(record{value: f.data[end-len(value) : end : end], offset: end - len(value)}, first) {
 			return errStopped
 		}
 		return nil
@@ -103,7 +131,7 @@ func nextRecord(data []byte) int {
 func (f *file) decode(r record, v any) bool {
 	err := json.Unmarshal(r.value, v, lenient)
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-		place := strings.TrimPrefix(string(wrong.JSONPointer), "/")
+		place := strings.TrimPrefix(string(r.path+wrong.JSONPointer), "/")
 		switch {
 		case place == "":
 			err = fmt.Errorf("want a JSON object, got %.40q", r.value)

@@ -14,14 +14,15 @@ func isGeminiCLI(o outline) bool {
 }
 
 type geminiMessage struct {
-	ID          word
-	Type, Model string
-	Timestamp   instant
-	Content     jsontext.Value
-	Tokens      struct{ Input, Output, Thoughts count }
-	ToolCalls   []struct {
+	ID        word
+	Type      keyword
+	Model     string
+	Timestamp instant
+	Content   jsontext.Value
+	Tokens    struct{ Input, Output, Thoughts count }
+	ToolCalls []struct {
 		ID, Name     word
-		Status       string
+		Status       keyword
 		Timestamp    instant
 		Args, Result jsontext.Value
 	}
@@ -32,22 +33,29 @@ type geminiMessage struct {
 func readGeminiCLI(f *file) (events []*event.Event) {
 	var (
 		session  word
-		messages []geminiMessage
+		messages []*geminiMessage
 		places   = map[word]int{}
 	)
 	flush := func() {
 		r := &run{agent: "gemini-cli", name: string(session)}
-		for i := range messages {
-			r.gemini(&messages[i])
+		for _, m := range messages {
+			r.gemini(m)
 		}
 		events, messages, places = append(events, r.finish(f)...), nil, map[word]int{}
+	}
+	keep := func(m *geminiMessage) {
+		if place, known := places[m.ID]; known && m.ID != "" {
+			messages[place] = m
+		} else if m.Type != "" {
+			places[m.ID], messages = len(messages), append(messages, m)
+		}
 	}
 	for rec := range f.records() {
 		var line struct {
 			geminiMessage `json:",inline"`
 			SessionID     word
-			Messages      []geminiMessage
-			Set           struct{ Messages []geminiMessage } `json:"$set"`
+			Messages      []element
+			Set           struct{ Messages []element } `json:"$set"`
 		}
 		if !f.decode(rec, &line) {
 			continue
@@ -56,13 +64,10 @@ func readGeminiCLI(f *file) (events []*event.Event) {
 			flush()
 			session = line.SessionID
 		}
-		for _, m := range append(append(line.Messages, line.Set.Messages...), line.geminiMessage) {
-			if place, known := places[m.ID]; known && m.ID != "" {
-				messages[place] = m
-			} else if m.Type != "" {
-				places[m.ID], messages = len(messages), append(messages, m)
-			}
+		for _, m := range decodeEach[geminiMessage](f, rec, append(line.Messages, line.Set.Messages...)) {
+			keep(m)
 		}
+		keep(&line.geminiMessage)
 	}
 	flush()
 	return events

@@ -15,8 +15,8 @@ import (
 // The three do not clash, so one type reads them all.
 type message struct {
 	ID      word
-	Type    string
-	Role    string
+	Type    keyword
+	Role    keyword
 	Model   string
 	Content jsontext.Value
 	Usage   *usage
@@ -44,7 +44,7 @@ type usage struct {
 
 // A block is a part of an Anthropic message's content.
 type block struct {
-	Type                string
+	Type                keyword
 	ID, Name, ToolUseID word
 	Input, Content      jsontext.Value
 	IsError             bool
@@ -63,13 +63,13 @@ func readMessageLists(f *file) (events []*event.Event) {
 	for rec, first := range f.records() {
 		var m struct {
 			message  `json:",inline"`
-			Messages []message
+			Messages []element
 		}
 		if !f.decode(rec, &m) {
 			continue
 		}
 		if m.Role == "" && m.Type == "" && m.Input.Kind() == '[' {
-			var request struct{ Input []message }
+			var request struct{ Input []element }
 			f.decode(rec, &request)
 			m.Messages = request.Input
 		}
@@ -80,9 +80,9 @@ func readMessageLists(f *file) (events []*event.Event) {
 			list.listed(f, rec, &m.message)
 			continue
 		}
-		for _, inner := range m.Messages {
+		for part, inner := range decodeEach[message](f, rec, m.Messages) {
 			inner.Model = cmp.Or(inner.Model, m.Model)
-			list.listed(f, rec, &inner)
+			list.listed(f, part, inner)
 		}
 		events, list = append(events, list.finish(f)...), new(run)
 	}
@@ -90,17 +90,17 @@ func readMessageLists(f *file) (events []*event.Event) {
 }
 
 func (r *run) listed(f *file, rec record, m *message) {
-	switch role := strings.ToLower(strings.TrimSpace(m.Role)); {
-	case role == "user":
+	switch {
+	case m.Role == "user":
 		if !r.results(m) {
 			r.user(textOf(m.Content), false)
 		}
-	case role == "assistant":
+	case m.Role == "assistant":
 		r.respond(m.Model)
 		r.assistant(m)
-	case role == "tool" || role == "function":
+	case m.Role == "tool" || m.Role == "function":
 		r.answer(m.ToolCallID, resultOf(m.Content), "")
-	case role == "system" || role == "developer":
+	case m.Role == "system" || m.Role == "developer":
 	case m.isCall():
 		if r.head == nil {
 			r.respond(m.Model)
@@ -121,9 +121,9 @@ func (r *run) assistant(m *message) {
 	r.say(textOf(m.Content))
 	for _, b := range m.blocks() {
 		switch {
-		case strings.HasSuffix(b.Type, "tool_use"):
+		case b.Type.endsWith("tool_use"):
 			r.call(b.ID, b.Name, compact(b.Input))
-		case strings.HasSuffix(b.Type, "tool_result"):
+		case b.Type.endsWith("tool_result"):
 			r.answer(b.ToolUseID, resultOf(b.Content), statusOf(b.IsError))
 		}
 	}
@@ -169,8 +169,8 @@ func (m *message) blocks() (blocks []block) {
 	return blocks
 }
 
-func (m *message) isCall() bool   { return strings.HasSuffix(m.Type, "_call") }
-func (m *message) isOutput() bool { return strings.HasSuffix(m.Type, "_call_output") }
+func (m *message) isCall() bool   { return m.Type.endsWith("_call") }
+func (m *message) isOutput() bool { return m.Type.endsWith("_call_output") }
 
 // callItem adds a call of the Responses API. Built-in tools have an action, and no name.
 func (r *run) callItem(m *message) {
@@ -181,6 +181,6 @@ func (r *run) callItem(m *message) {
 	if args == nil {
 		args = compact(m.Action)
 	}
-	e := r.call(cmp.Or(m.CallID, m.ID), cmp.Or(m.Name, word(strings.TrimSuffix(m.Type, "_call"))), args)
+	e := r.call(cmp.Or(m.CallID, m.ID), cmp.Or(m.Name, word(strings.TrimSuffix(string(m.Type), "_call"))), args)
 	e.Result = resultOf(m.Output)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -87,6 +88,9 @@ func TestLayoutDoesNotMatter(t *testing.T) {
 			return append([]byte("\uFEFF"), bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))...)
 		},
 		"blank lines": func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("\n"), []byte("\n \n")) },
+		"letter case": func(data []byte) []byte {
+			return regexp.MustCompile(`"(type|role|source)": ?"(user|assistant|gemini|agent)"`).ReplaceAllFunc(data, bytes.ToUpper)
+		},
 		"indented": func(data []byte) (out []byte) {
 			for d := jsontext.NewDecoder(bytes.NewReader(data)); ; {
 				value, err := d.ReadValue()
@@ -124,6 +128,10 @@ func TestBadRecordsAreNamedAndTheRestIsRead(t *testing.T) {
 		{user + "\n" + `{"content":"c"}`, `f:2: a message needs a "role"`, 2},
 		{user + "\n" + `{"role":"assistant","tool_calls":"x"}`, `f:2: field "tool_calls" has the wrong type`, 2},
 		{`{"parentUuid":null,"timestamp":"Monday"}`, `f:1: field "timestamp": "\"Monday\"" is neither`, 0},
+		{`{"messages":[` + user + ",\n" + `{"role":"assistant","usage":{"input_tokens":"n/a"}},` + answer + "]}", `f:2: field "messages/1/usage/input_tokens"`, 3},
+		{`{"schema_version":"ATIF-v1","steps":[{"source":"user"},` + "\n" + `{"source":"agent","timestamp":"Monday"}]}`, `f:2: field "steps/1/timestamp"`, 2},
+		{`{"schema_version":"ATIF-v1","steps":[{"source":"user"},` + "\n" + `{"source":"robot"}]}`, `f:2: a step needs a "source"`, 2},
+		{`{"projectHash":"p","messages":[` + "\n" + `{"type":"gemini","tokens":7},{"type":"gemini"}]}`, `f:2: field "messages/0/tokens"`, 2},
 		{user + strings.Repeat("\n{[", 500), "stopped reading after 100 errors", 2},
 		{`{"resourceSpans":[]}`, "f: read as OTLP JSON, it holds no turn", 0},
 		{`{"name":"x"}`, "f: not in a known format: Claude Code transcript, Codex", 0},

@@ -60,6 +60,16 @@ func (w *word) UnmarshalJSON(value []byte) error {
 	return nil
 }
 
+// A keyword is a value from a fixed set, such as a role. It is held in lower case.
+type keyword string
+
+func (k *keyword) UnmarshalText(text []byte) error {
+	*k = keyword(strings.ToLower(strings.TrimSpace(string(text))))
+	return nil
+}
+
+func (k keyword) endsWith(suffix string) bool { return strings.HasSuffix(string(k), suffix) }
+
 func unquote(value jsontext.Value) (text string, ok bool) {
 	return text, value.Kind() == '"' && json.Unmarshal(value, &text, lenient) == nil
 }
@@ -103,10 +113,10 @@ func textParts(content jsontext.Value) (text string, whole bool) {
 	var texts []string
 	for _, raw := range parts {
 		var part struct {
-			Type string
+			Type keyword
 			Text *string
 		}
-		if json.Unmarshal(raw, &part, lenient) == nil && part.Text != nil && (part.Type == "" || strings.HasSuffix(part.Type, "text")) {
+		if json.Unmarshal(raw, &part, lenient) == nil && part.Text != nil && (part.Type == "" || part.Type.endsWith("text")) {
 			texts = append(texts, *part.Text)
 		}
 	}

@@ -43,7 +43,7 @@ func (x *Export) Spans() (all []Span) {
 				span := Span{
 					TraceID: string(s.TraceID), ID: string(s.SpanID), ParentID: string(s.ParentSpanID), Name: s.Name,
 					Start: uint64(s.StartTimeUnixNano), End: uint64(s.EndTimeUnixNano), Flags: uint32(s.Flags),
-					Failed: code == "2" || strings.HasSuffix(code, "ERROR"), StatusMessage: s.Status.Message,
+					Failed: strings.TrimSuffix(code, ".0") == "2" || strings.HasSuffix(code, "ERROR"), StatusMessage: s.Status.Message,
 					Attributes: s.Attributes.plain(), Service: service,
 				}
 				for _, e := range s.Events {
