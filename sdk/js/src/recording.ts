@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { gunzipSync } from "node:zlib";
 import { LIMIT, cutArgs, shallow } from "./cut.ts";
 import { ToolError, messageOf } from "./errors.ts";
 import { asText, canonical, isObject, toJson } from "./json.ts";
@@ -20,7 +21,9 @@ export class Recording {
    * so that a live argument finds the result recorded under its placeholder.
    */
   static async load(path: string | URL, redact?: Redaction): Promise<Recording> {
-    const recording = new Recording(parseRun(String(path), new TextDecoder().decode(await readFile(path))), redact);
+    const stored = await readFile(path);
+    const text = new TextDecoder().decode(String(path).endsWith(".gz") ? gunzipSync(stored) : stored);
+    const recording = new Recording(parseRun(String(path), text), redact);
     if (recording.tools.length === 0) throw new Error(`unloop: ${String(path)} holds no tool results`);
     return recording;
   }
@@ -75,7 +78,8 @@ function parseRun(path: string, text: string): Recorded[] {
   const events: Recorded[] = [];
   const seen = new Set<number | undefined>();
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
-    if (line.trim() === "") continue;
+    // A scenario holds its policy and commands as comments.
+    if (/^\s*(#|$)/.test(line)) continue;
     try {
       const event = parseEvent(line);
       const first = events[0] ?? event;

@@ -7,6 +7,7 @@ import { toJson } from "./json.ts";
 import { type Connection, Link } from "./link.ts";
 import { type Caps, Meter } from "./meter.ts";
 import type { Redactor } from "./redact.ts";
+import type { Call } from "./tool.ts";
 import { atMost } from "./waiting.ts";
 import type { Budget, Command, Event, Json, Outcome, RunRef, State } from "./wire.ts";
 
@@ -52,8 +53,8 @@ export interface Environment extends Connection {
 
 const MAX_GOAL_BYTES = 4000;
 
-/** @internal */
-export const scope: AsyncLocalStorage<{ run: Run; inTool: boolean }> = new AsyncLocalStorage();
+/** @internal The current run, and the call whose tool is running, if one is. */
+export const scope: AsyncLocalStorage<{ run: Run; call?: Call<unknown> }> = new AsyncLocalStorage();
 
 /** The run that the calling code is part of. */
 export function currentRun(): Run | undefined {
@@ -139,7 +140,7 @@ export class Run implements RunRef {
 
   /** Calls the body as part of this run, so that wrapped tools find it. */
   within<T>(body: () => T): T {
-    return scope.run({ run: this, inTool: false }, body);
+    return scope.run({ run: this }, body);
   }
 
   /** Reports a new turn. `auto` says that a machine sent it. */

@@ -52,8 +52,10 @@ export interface Call<Value> {
   execute(context: ToolContext): Value;
 }
 
+type Performed<Value> = { value: Value } | { refusal: Failed; error: unknown };
+
 /** @internal */
-export type Step<Value> = { value: Value } | { refusal: Blocked } | { refusal: Failed; error: unknown };
+export type Step<Value> = Performed<Value> | { refusal: Blocked };
 
 /** Puts a tool, sync or async, under the detector. Call the result inside a run, and hand the model what it returns. */
 export function wrapTool<Args, Value>(
@@ -63,17 +65,36 @@ export function wrapTool<Args, Value>(
 ): WrappedTool<Args, Awaited<Value>> {
   return async (args, { callId, signal } = {}): Promise<ToolResult<Awaited<Value>>> => {
     const run = requireRun(name);
-    const step = await takeStep(run, {
+    const call = {
       tool: name,
       args,
       options,
       callId,
       signal,
-      execute: (context) => execute(args, context),
-    });
+      execute: (context: ToolContext) => execute(args, context),
+    };
+    const outer = scope.getStore()?.call;
+    if (outer && sameArgs(outer, call)) return asPartOf(outer, run, call);
+    const step = await takeStep(run, call);
     const result = "value" in step ? (capped(step.value, options) ?? step.value) : step.refusal;
     return withNotices(result, run.notices()) as ToolResult<Awaited<Value>>;
   };
+}
+
+function sameArgs(a: Call<unknown>, b: Call<unknown>): boolean {
+  return canonical(toJson(a.args) ?? null) === canonical(toJson(b.args) ?? null);
+}
+
+/** A tool that is wrapped twice, as by hand and by an adapter, takes one step. Two would look like a repeat. */
+async function asPartOf<Value>(outer: Call<unknown>, run: Run, call: Call<Value>): Promise<Awaited<Value> | string> {
+  // Held by both, the inner call would wait for the outer one.
+  const options = { ...call.options, idempotent: call.options.idempotent && !outer.options.idempotent };
+  const step = await perform(run, { ...call, options }, toJson(call.args));
+  if ("value" in step) return capped(step.value, options) ?? step.value;
+  const { error, next_action_hint: nextActionHint } = step.refusal;
+  if (!nextActionHint) throw step.error;
+  const { terminal, retryable } = step.error instanceof ToolError ? step.error : {};
+  throw new ToolError(error, { cause: step.error, terminal, retryable, nextActionHint });
 }
 
 /** @internal */
@@ -128,7 +149,7 @@ export async function takeStep<Value>(run: Run, call: Call<Value>): Promise<Step
   return step;
 }
 
-async function perform<Value>(run: Run, call: Call<Value>, args: Json | undefined) {
+async function perform<Value>(run: Run, call: Call<Value>, args: Json | undefined): Promise<Performed<Awaited<Value>>> {
   const { idempotent, nextActionHint } = call.options;
   const stop = run.signal;
   const signal = call.signal ? AbortSignal.any([stop, call.signal]) : stop;
@@ -177,10 +198,7 @@ async function attempt<Value>(run: Run, call: Call<Value>, stop: AbortSignal): P
   const timer = timeoutMs ? setTimeout(expire, timeoutMs) : undefined;
   const signal = AbortSignal.any([stop, timeout.signal]);
   try {
-    return await unlessAborted(
-      Promise.resolve(scope.run({ run, inTool: true }, () => call.execute({ signal }))),
-      signal,
-    );
+    return await unlessAborted(Promise.resolve(scope.run({ run, call }, () => call.execute({ signal }))), signal);
   } finally {
     clearTimeout(timer);
   }

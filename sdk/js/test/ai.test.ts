@@ -10,11 +10,11 @@ import {
   streamText,
   tool,
 } from "ai";
-import { type Command, KilledError, UnavailableError, Unloop, currentRun } from "unloop";
+import { type Command, KilledError, ToolError, UnavailableError, Unloop, currentRun, wrapTool } from "unloop";
 import { type GuardOptions, exitTools, guard } from "unloop/ai";
 import { z } from "zod";
 import { Detector, PATIENT, endOf, eventually, typesOf } from "./detector.ts";
-import { tools } from "./manual/app.ts";
+import { searchOrders, tools } from "./manual/app.ts";
 import { type Answer, healthy, heardDirective, ignoring, lastMessage, obeying, scripted } from "./model.ts";
 import { unreachable } from "./unreachable.ts";
 
@@ -157,6 +157,28 @@ test("a blocked call is not run, and the model gets the directive as its result"
   assert.match(lastMessage(model.prompts.at(-1)), /"value":"\{\\"tool_call_blocked\\":true,\\"reason\\":\\"./);
   // The types of the tools come through, and hold.
   for (const { output } of result.staticToolResults) assert.equal(output satisfies string, "No orders found.");
+});
+
+test("a tool that is also wrapped by hand takes one step, under both sets of options", async () => {
+  const run = newRun();
+  const failures = [new ToolError("busy", { transient: true }), new Error("no such order")];
+  const execute = wrapTool(
+    "search",
+    (input: { query: string }) => (failures.length > 0 ? Promise.reject(failures.shift()) : searchOrders(input)),
+    { retries: 1, backoffMs: 1, idempotent: true, nextActionHint: "Ask." },
+  );
+  const search = tool({ inputSchema: z.object({ query: z.string() }), execute: (input) => execute(input) });
+  await ways.generateText!(
+    { model: healthy(), tools: { search } },
+    { ...run, tools: { search: { idempotent: true } } },
+  );
+  const steps = (await detector.finished(run)).filter((event) => event.type === "tool");
+  assert.equal(steps.length, 8);
+  assert.partialDeepStrictEqual(steps, [
+    { status: "error", result: { error: "no such order", next_action_hint: "Ask." } },
+    { status: "ok", result: "order 1: one desk lamp, shipped" },
+  ]);
+  assert.deepEqual((await detector.summary(run)).commands, []);
 });
 
 test("a pause holds the model until resume", async () => {

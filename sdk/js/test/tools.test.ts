@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
+import { gzipSync } from "node:zlib";
 import { connect } from "@nats-io/transport-node";
 import { KilledError, Recording, ToolError, Unloop, wrapTool } from "unloop";
 import { Detector, PATIENT, detectorPath, endOf, scratchFile, typesOf } from "./detector.ts";
@@ -136,7 +137,7 @@ test("an exported loop is reproduced from its recorded results", async () => {
   });
 
   const recording = await Recording.load(
-    scratchFile("stuck.jsonl", "\ufeff" + exported.replaceAll("\n", "\r\n\r\n")),
+    scratchFile("stuck.jsonl.gz", gzipSync("\ufeff# A comment.\n" + exported.replaceAll("\n", "\r\n\r\n"))),
     redact,
   );
   assert.deepEqual([recording.turns, recording.tools], [["Find it."], ["search"]]);

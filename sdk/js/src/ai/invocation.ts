@@ -44,11 +44,11 @@ export class Invocation {
 
   constructor(unloop: Unloop, options: GuardOptions) {
     const outer = scope.getStore();
-    const joined = outer && !outer.inTool && outer.run.state !== "ended" ? outer.run : undefined;
+    const joined = outer && !outer.call && outer.run.state !== "ended" ? outer.run : undefined;
     this.#run = joined ?? unloop.start(options);
     this.#ownsRun = !joined;
     this.#options = options;
-    this.#auto = options.auto ?? outer?.inTool ?? false;
+    this.#auto = options.auto ?? outer?.call !== undefined;
   }
 
   signal(own: AbortSignal | undefined): AbortSignal {
@@ -111,7 +111,7 @@ export class Invocation {
           () => onError(event),
           () => (this.#stepsBegun === 0 ? fail() : undefined),
         ),
-    } as Settings;
+    };
   }
 
   async complete<Result extends Ending>(generate: () => Promise<Result>): Promise<Result> {

@@ -48,7 +48,7 @@ function guardTool(run: Run, name: string, own: Tool, options: ToolOptions, halt
   if (!execute) return own;
   if (execute === giveUp.execute || execute === escalateToHuman.execute) {
     const exit: Execute = (...args) => run.within(() => execute(...args));
-    return { ...own, execute: exit } as Tool;
+    return { ...own, execute: exit };
   }
 
   const step = async (input: unknown, call: ToolExecutionOptions<unknown>, onPart?: (part: unknown) => void) => {
