@@ -96,6 +96,24 @@ def state_graph(script):
     return result["messages"][-1].text
 
 
+def enclosing_run(script):
+    from langchain.agents import create_agent
+
+    import unloop.langgraph
+
+    model, client, ticket = LangChainModel(script=script), unloop.Client("support"), "T-1"
+    # manual
+    tools = [search_orders, unloop.give_up, unloop.escalate_to_human]
+    agent = unloop.langgraph.guard(create_agent(model, tools), client, budget_sentence=True, keep_results=5)
+    try:
+        with client.run(task=ticket, labels={"channel": "chat"}, budget=unloop.Budget(steps=40)):
+            answer = agent.invoke({"messages": [question]})["messages"][-1].text
+    except unloop.Killed as killed:
+        answer = f"I had to stop: {killed.reason}"
+    # end
+    return answer
+
+
 def openai_agents(script):
     from agents import Agent, function_tool
 

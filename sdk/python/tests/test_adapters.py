@@ -166,6 +166,27 @@ def test_a_killed_sub_agent_is_a_failed_tool_to_its_parent(ask, client, detector
     assert parent["counts"]["input_tokens"] == 200
 
 
+def test_a_parents_kill_ends_its_sub_agent(ask, client, detector, agent):
+    def script(context, turn):
+        detector.order(agent, detector.runs(agent)[0]["run"], "kill")
+        child = unloop.current()
+        eventually(lambda: child.killed)
+        return [SEARCH]
+
+    def research() -> str:
+        """Ask another agent."""
+        return ask(client, script, [search_orders])
+
+    with pytest.raises(unloop.Killed, match="operator"):
+        ask(client, calling(("research", {})), [research])
+    assert [run["state"] for run in eventually(lambda: ended(detector.runs(agent)))] == ["killed", "killed"]
+    assert [call["tool"] for call in detector.events(agent, "call")] == ["research"]
+
+
+def ended(runs):
+    return runs if all(run.get("outcome") for run in runs) else None
+
+
 def test_a_growing_context_gets_the_task_again_and_is_trimmed(ask, client, detector, agent):
     seen = []
 

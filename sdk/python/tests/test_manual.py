@@ -39,6 +39,11 @@ def test_a_model_that_ignores_it_is_killed(answer, manual):
     assert report["commands"][-1]["acknowledged"]
 
 
+def test_a_kill_is_caught_around_an_enclosing_run(manual):
+    answer, report = snippets.enclosing_run(stubborn), manual()
+    assert (answer, report["task"]) == (f"I had to stop: {report['commands'][-1]['reason']}", "T-1")
+
+
 @every_way_in
 def test_a_healthy_model_is_untouched(answer, manual):
     assert answer(healthy) == "Here are your orders."

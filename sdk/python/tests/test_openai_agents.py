@@ -58,6 +58,19 @@ def test_an_approval_is_a_wait(client, detector, agent):
     assert (report["outcome"], report["counts"]["steps"]) == ("success", 2)
 
 
+def test_a_named_run_goes_on_under_another_runner(client, detector, agent):
+    careful = searcher(calling(SEARCH), needs_approval=True)
+    with client.run("r"):
+        saved = run(client, careful).to_state().to_string()
+    assert detector.only_run(agent)["waiting"]
+    state = asyncio.run(agents.RunState.from_string(careful, saved))
+    state.approve(state.get_interruptions()[0])
+    with client.run("r"):
+        assert run(client, careful, state).final_output == "No orders match."
+    report = detector.only_run(agent)
+    assert (report["outcome"], report["counts"]["steps"]) == ("success", 1)
+
+
 def test_a_kill_leaves_every_call_in_the_session_answered(client, detector, agent):
     session = agents.SQLiteSession("conversation-1")
     with pytest.raises(unloop.Killed):

@@ -82,7 +82,7 @@ def test_an_idempotent_write_happens_once_in_a_run(client):
     refunds = []
 
     # manual
-    @unloop.tool(timeout=10, idempotent=True, next_action_hint="Ask the customer for the order number.")
+    @unloop.tool(idempotent=True, next_action_hint="Ask the customer for the order number.")
     def refund(order: str) -> str:
         refunds.append(order)
         return f"Refund {len(refunds)} was sent."
@@ -121,8 +121,10 @@ def test_a_tool_outside_a_run_works_and_says_so(caplog):
 
 def test_secrets_never_leave_the_process(detector, agent, monkeypatch):
     monkeypatch.setenv("UNLOOP_URL", detector.nats)
+    monkeypatch.setenv("UNLOOP_AGENT", agent)
+    monkeypatch.setitem(unloop.Client.__init__.__kwdefaults__, "deadline", PATIENCE)
     # manual
-    client = unloop.Client(agent, redact=unloop.Redaction(fields=["ssn"], patterns=[r"\b\d{16}\b"]))
+    client = unloop.Client(redact=unloop.Redaction(fields=["ssn"], patterns=[r"\b\d{16}\b"]))
     # end
     with client, client.run() as run:
         run.user("My card is 4111111111111111")

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import types
 
 import pytest
@@ -33,6 +34,11 @@ def test_redaction_rules():
     rules = vectors("redaction")
     ours = (list(_redact._SECRET_NAMES), list(_redact._SECRET_PATTERNS), _redact._ASSIGNMENT)
     assert ours == (rules["secret_names"], rules["secret_patterns"], rules["assignment"])
+
+
+def test_text_that_only_looks_like_many_tokens_is_left_alone():
+    decoys, real = "eyJ-" * 100_000, "eyJhbGciOiJIUzI1.eyJzdWIiOiIxMjM0.SflKxwRJSMeKKF2Q"
+    assert re.fullmatch(r" redacted_[a-p]{16}", unloop.Redaction()._value(f"{decoys} {real}").removeprefix(decoys))
 
 
 def test_cutting():

@@ -41,6 +41,7 @@ class _Node(Runnable[Any, Any]):
         self.name, self._prepares = name, prepares
         # Tool nodes and subgraphs are guarded from within.
         self._container = isinstance(inner, ToolNode | Pregel)
+        self._runs_tools = isinstance(inner, ToolNode)
         if isinstance(inner, ToolNode):
             inner = _guarded_tools(inner)
         elif isinstance(inner, Pregel) and not hasattr(inner, "_unloop"):
@@ -61,9 +62,10 @@ class _Node(Runnable[Any, Any]):
         invocation: GraphInvocation = config["configurable"][INVOCATION_KEY]
         with invocation.entered():
             try:
+                if not self._runs_tools:
+                    await invocation.state.check(blocking)
                 if self._container:
                     return work(input) if blocking else await work(input)
-                await invocation.state.check(blocking)
                 state = self._prepared(invocation, input)
                 update = work(state) if blocking else await race(invocation.state, lambda: work(state), False)
             except GraphInterrupt:

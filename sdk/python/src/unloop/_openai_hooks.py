@@ -14,7 +14,7 @@ from . import _wording
 from ._errors import Killed, ToolError
 from ._invocation import Invocation
 from ._responses import Call
-from ._step import UNKNOWN, Step, current_step, failure_result
+from ._step import UNKNOWN, Step, current_step, failure_result, sub_agent_stopped
 from ._wire import canonical, parsed
 
 
@@ -171,13 +171,14 @@ def configure(config: RunConfig) -> RunConfig:
         return _prepared(invocation, request) if invocation else request
 
     async def format_error(failure: ToolErrorFormatterArgs[Any]) -> str | None:
+        error = sub_agent_stopped(failure.error) if isinstance(failure.error, Killed) else failure.error
         # The SDK hands the model a fixed text for any exception, so this is the only sight of the real one.
         if failure.kind == "tool_exception" and (step := current_step.get()) and step.call_id == failure.call_id:
-            step.failure = failure.error
+            step.failure = error
         elif invocation := _invocation():
             invocation.failed_calls.add(failure.call_id)
-        if isinstance(failure.error, ToolError):
-            return canonical(failure_result(failure.error))
+        if isinstance(error, ToolError):
+            return canonical(failure_result(error))
         message: str | None = await _resolved(own_formatter(failure)) if own_formatter else None
         return message
 

@@ -28,6 +28,9 @@ _SECRET_NAMES = (
     "authorization",
     "cookie",
 )
+_JWT = r"\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"
+# The second branch steps over a stretch that is no token, which would otherwise be searched again from each eyJ in it.
+_LINEAR = {_JWT: _JWT + r"|\beyJ[A-Za-z0-9_-]*()"}
 _SECRET_PATTERNS = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
     r"\bsk-[A-Za-z0-9_-]{20,}",
@@ -38,7 +41,7 @@ _SECRET_PATTERNS = (
     r"\bxox[abeprs]-[A-Za-z0-9-]{10,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     r"\bAIza[A-Za-z0-9_-]{35}",
-    r"\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
+    _JWT,
     r"\bBearer ([A-Za-z0-9._~+/=-]{16,})",
     r"://[^\s:/@]*:([^\s/@]+)@",
 )
@@ -68,8 +71,9 @@ class Redaction:
         self._fields = {name: None for name in map(_compared, fields) if name}
         self._endings = _SECRET_NAMES if secrets else ()
         names = [r"\b" + _spellings(name) for name in self._fields] + [_spellings(name) for name in self._endings]
-        assignments = [f"(?i)(?:{'|'.join(names)}){_ASSIGNMENT}"] if names else []
-        self._patterns = [_compile(p) for p in (*assignments, *(_SECRET_PATTERNS if secrets else ()), *patterns)]
+        self._names = (*self._fields, *self._endings)
+        self._assignment = _compile(f"(?i)(?:{'|'.join(names)}){_ASSIGNMENT}")
+        self._patterns = [_compile(_LINEAR.get(p, p)) for p in (*(_SECRET_PATTERNS if secrets else ()), *patterns)]
 
     def _event(self, event: dict[str, Any]) -> dict[str, Any]:
         return {name: self._value(value) if name in _COVERED else value for name, value in event.items()}
@@ -102,7 +106,9 @@ class Redaction:
         return self._placeholder("\0" + canonical(value))
 
     def _text(self, text: str) -> str:
-        for pattern in self._patterns:
+        # The search for assignments is by far the slowest, and most text holds none of their names.
+        named = any(map(_compared(text).__contains__, self._names))
+        for pattern in (self._assignment, *self._patterns) if named else self._patterns:
             if "redacted_" not in text:
                 text = pattern.sub(self._replace, text)
                 continue

@@ -40,6 +40,7 @@ class Step:
 
     Args:
         interruptions: The framework's exceptions that suspend or redirect a run, and are no failure of the tool.
+        replies: The framework's exceptions with which a tool answers the model. A wrapper leaves them as they are.
     """
 
     def __init__(
@@ -48,9 +49,11 @@ class Step:
         call: Call,
         blocking: bool,
         interruptions: tuple[type[BaseException], ...] = (),
+        replies: tuple[type[Exception], ...] = (),
         batch: str = "",
     ) -> None:
         self.state, self.interruptions = state, interruptions
+        self.passing = (*interruptions, *replies)
         self.tool = call.tool
         with state.lock:
             self.call_id = call.id or state.responses.id_of(call.tool) or secrets.token_hex(8)
@@ -140,9 +143,7 @@ class Step:
             if isinstance(error, self.interruptions) or not isinstance(error, Exception):
                 self._close()
             elif isinstance(error, Killed):
-                raise ToolError(
-                    f"A sub-agent was stopped ({error.reason}). Do not start it again on the same task."
-                ) from error
+                raise sub_agent_stopped(error) from error
             raise
 
     async def fail(self, error: Exception) -> tuple[Any, list[str]]:
@@ -184,6 +185,10 @@ class Step:
         if isinstance(self.failure, TerminalError):
             fields |= {"terminal": True, "retryable": self.failure.retryable}
         self.state.emit("tool", **self._fields | fields | self._usage)
+
+
+def sub_agent_stopped(killed: Killed) -> ToolError:
+    return ToolError(f"A sub-agent was stopped ({killed.reason}). Do not start it again on the same task.")
 
 
 def failure_result(error: Exception) -> dict[str, Any]:

@@ -142,10 +142,10 @@ class _Wrapper:
                 raise
         if outer.wrapped:
             # Another tool called this one, not the model.
-            return await self._once(state, named, work, outer.interruptions)
+            return await self._once(state, named, work, outer.passing)
         outer.wrapped = True
         try:
-            return await self._once(state, named, work, outer.interruptions)
+            return await self._once(state, named, work, outer.passing)
         except ToolError as error:
             outer.failure = error
             return failure_result(error)

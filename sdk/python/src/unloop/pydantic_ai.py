@@ -8,7 +8,14 @@ from typing import Any
 
 from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler, WrapToolExecuteHandler
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution, UnexpectedModelBehavior
+from pydantic_ai.exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    ModelRetry,
+    SkipToolExecution,
+    ToolFailed,
+    UnexpectedModelBehavior,
+)
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -131,7 +138,9 @@ class Guard(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         state = self._invocation.state
-        step = Step(state, _call(call), False, (ApprovalRequired, CallDeferred, SkipToolExecution))
+        step = Step(
+            state, _call(call), False, (ApprovalRequired, CallDeferred, SkipToolExecution), (ModelRetry, ToolFailed)
+        )
         result = UNKNOWN
         try:
             if refusal := await step.begin():
