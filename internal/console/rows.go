@@ -24,10 +24,11 @@ const (
 
 // What became of a step.
 const (
-	stepOpen    = "open"    // its call has not returned
-	stepBlocked = "blocked" // its call was refused, and never ran
-	stepNew     = "new"
-	stepStale   = "stale"
+	stepOpen     = "open"    // its call has not returned
+	stepBlocked  = "blocked" // its call was refused, and never ran
+	stepNew      = "new"
+	stepStale    = "stale"
+	stepUnjudged = "unjudged" // the signals passed over it, as they do an exempt tool's
 )
 
 // A step is what is remembered of every step, inside the window or not.
@@ -175,11 +176,15 @@ func (b *rows) close(e *event.Event) *row {
 func (b *rows) finish(r *row, result *replay.Result) {
 	e, note := result.Event, result.Step
 	r.Result, r.ResultBytes = preview(e.Result, maxResultBytes), max(e.ResultBytes, int64(len(e.Result)))
-	r.DurationMS, r.Terminal, r.Failed, r.State = e.DurationMS, e.Terminal, e.Status == event.StatusError, stepStale
+	r.DurationMS, r.Terminal, r.Failed = e.DurationMS, e.Terminal, e.Status == event.StatusError
 	if note == nil {
+		if r.State != stepBlocked {
+			r.State = stepUnjudged
+		}
 		return
 	}
-	if r.Failed = r.Failed || note.Failed; note.Fresh {
+	r.Failed, r.State = r.Failed || note.Failed, stepStale
+	if note.Fresh {
 		r.State = stepNew
 	}
 	if earlier := b.bySeq[note.SameAs]; earlier != nil && earlier.Number > r.SameAs {

@@ -46,7 +46,9 @@ function content() {
 function draw() {
   const signedOut = live.error?.status === 401;
   render(document.getElementById("bar"), bar(route, signedOut ? null : caller, restart));
+  const asked = main.querySelector(".signin");
   render(main, content());
+  if (!asked) main.querySelector(".signin input")?.focus();
   document.title = live.data && !signedOut ? `${page.title(live.data)} · Unloop` : "Unloop";
 }
 

@@ -3,23 +3,31 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { compact, dollars, number, percent, plural } from "../lib/format.js";
 import { cached } from "../lib/live.js";
-import { runsLink } from "../lib/routes.js";
-import { isLive, modes, verdicts, versionName } from "../lib/words.js";
-import { agentAnchor, badge, empty, name, panel, table, tile } from "../parts/basics.js";
+import { linkWith, runsLink } from "../lib/routes.js";
+import { isLive, modes, versionName } from "../lib/words.js";
+import { agentAnchor, empty, name, panel, table, tile } from "../parts/basics.js";
 import { directivesPanel, directivesTile } from "../parts/directives.js";
 import { applyBrake, mayCommand } from "../parts/holds.js";
 import { notices } from "../parts/notices.js";
 import { periodChoices, periodName, rateChart, scaleOf, timeAxis } from "../parts/rates.js";
 import { runTable } from "../parts/runs.js";
 
+// More agents than this would push the live runs out of sight.
+const fewAgents = 6;
+const maxWaiting = 6;
+
 export function fleetPage() {
   const incidentsNow = cached(() => get("v1/incidents"), 5000);
   return {
     async load({ period }) {
-      const [fleet, status, { incidents }, worst, waiting] = await Promise.all([
+      const [fleet, status, { incidents }, worst, paused, waiting] = await Promise.all([
         get("console/fleet", { period }), get("v1/status"), incidentsNow(),
-        get("v1/runs", { order: "worst", limit: 12 }), get("v1/runs", { waiting: true, order: "updated", limit: 5 }),
+        get("v1/runs", { order: "worst", limit: 8 }),
+        get("v1/runs", { state: "paused", order: "updated", limit: maxWaiting }),
+        get("v1/runs", { waiting: true, order: "updated", limit: maxWaiting }),
       ]);
+      // A paused run is held up until someone acts, so no newer escalation may push it out of sight.
+      waiting.runs = [...paused.runs, ...waiting.runs.filter((run) => run.state !== "paused")].slice(0, maxWaiting);
       return { fleet, status, incidents, worst: worst.runs.filter(isLive), waiting };
     },
     title: ({ waiting }) => (waiting.total > 0 ? `(${number(waiting.total)}) Fleet` : "Fleet"),
@@ -27,7 +35,7 @@ export function fleetPage() {
   };
 }
 
-function view(data) {
+function view(data, query) {
   const { fleet, status, worst, waiting, caller } = data;
   if (fleet.agents.length === 0) return [notices(data, []), welcome()];
   const all = (total, query) => total > 0 && h("a", { href: runsLink(query) }, `All ${number(total)}`);
@@ -37,11 +45,12 @@ function view(data) {
       mayCommand(caller) && !braked && h("button", { onclick: () => applyBrake({}) }, "Brake the fleet"), periodChoices(fleet.period))),
     notices(data, fleet.agents),
     tiles(fleet, waiting.total),
-    agents(fleet, status),
-    h(".columns",
-      panel("Live runs, worst first", all(fleet.totals.live, { show: "live", order: "worst" }), worst.length > 0
-        ? runTable(worst, "run", "status", "reason", "risk", "steps", "tokens")
-        : empty("Nothing is running", h("a", { href: runsLink() }, "See the runs that have ended"))),
+    h(".columns.fleet-columns",
+      h(".stack",
+        agents(fleet, status, query.agents === "all"),
+        panel("Live runs, worst first", all(fleet.totals.live, { show: "live", order: "worst" }), worst.length > 0
+          ? runTable(worst, "run", "status", "reason", "risk", "steps", "tokens")
+          : empty("Nothing is running", h("a", { href: runsLink() }, "See the runs that have ended")))),
       h(".stack",
         panel("Waiting for a person", all(waiting.total, { show: "waiting", order: "updated" }), waiting.total > 0
           ? runTable(waiting.runs, "run", "why", "since")
@@ -77,23 +86,28 @@ function tiles({ totals, rate, period, agents, more }, waiting) {
     spendTile(totals));
 }
 
-function agents(fleet, status) {
-  const scale = scaleOf(fleet.agents);
+function agents(fleet, status, expanded) {
+  const loopMost = new Set(fleet.agents.toSorted((a, b) => b.rate.looped - a.rate.looped || b.rate.runs - a.rate.runs).slice(0, fewAgents));
+  const charts = fleet.agents.filter((chart) => expanded || loopMost.has(chart));
+  const scale = scaleOf(charts);
   const modeOf = new Map(status.agents.map((agent) => [agent.agent, agent.mode]));
   const columns = [
-    ["Agent", "agent", ({ agent }) => [
+    ["Agent", "agent", ({ agent, versions, deploy }) => [
       agentAnchor(agent, { class: "whole-row strong", "data-row": true }),
-      h(".sub", { title: modes[modeOf.get(agent)] }, modeOf.get(agent)),
+      h(".sub", name(versionName(versions.at(-1).version)),
+        deploy?.verdict === "regressed" && h("span.bad", { title: deploy.summary }, " · regressed"),
+        modeOf.has(agent) && modeOf.get(agent) !== "enforce" && h("span", { title: modes[modeOf.get(agent)] }, ` · ${modeOf.get(agent)} mode`)),
     ]],
-    [timeAxis(fleet.agents[0]), "grow chart", (chart) => rateChart(chart, fleet.period, scale)],
+    [timeAxis(charts[0]), "grow chart", (chart) => rateChart(chart, fleet.period, scale)],
     ["Loop rate", "rate-figure", ({ rate }) => [h("strong", percent(rate.looped, rate.runs)), h(".sub", `${number(rate.looped)} of ${compact(rate.runs)}`)]],
     ["Live", "num wide", (chart) => number(chart.live)],
-    ["Latest version", "version wide", ({ versions, deploy }) =>
-      h(".pair", name(versionName(versions.at(-1).version)), deploy && h("span", { title: deploy.summary }, badge(verdicts[deploy.verdict])))],
   ];
+  const hidden = fleet.agents.length + fleet.more - charts.length;
   return panel("Loop rate by agent", `full height is ${percent(scale, 1)}`,
-    table(columns, fleet.agents, (chart) => chart.agent),
-    fleet.more > 0 && h("p.foot", `These loop most. Search for any of the other ${plural(fleet.more, "agent")} by name.`));
+    table(columns, charts, (chart) => chart.agent),
+    fleet.agents.length > fewAgents && h("p.foot",
+      h("span", hidden > 0 && `These loop most. ${expanded ? "Search by name for" : "Not shown:"} ${plural(hidden, "other agent")}.`),
+      h("a", { href: linkWith({ agents: !expanded && "all" }) }, expanded ? "Show fewer" : "Show more")));
 }
 
 function welcome() {
@@ -101,7 +115,7 @@ function welcome() {
   return h("section.panel.welcome",
     h("h1", "No runs yet"),
     h("p", "The detector is ready. A run appears here with its first event. To see a loop caught, send one step a few times:"),
-    h("pre", `for i in 1 2 3 4 5; do\n  curl ${url} \\\n    -d '{"agent":"support","run":"first","type":"tool","tool":"search","args":{"q":"order 7"},"result":[]}'\ndone`),
+    h("pre", `for i in 1 2 3 4 5 6; do\n  curl ${url} \\\n    -d '{"agent":"support","run":"first","type":"tool","tool":"search","args":{"q":"order 7"},"result":[]}'\ndone`),
     h("p", "Where the detector has tokens, add ", h("code", "-H \"Authorization: Bearer $UNLOOP_TOKEN\""), "."),
     h("p", "Or watch a simulated fleet with ", h("code", "detector serve --demo"), "."));
 }

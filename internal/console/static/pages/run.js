@@ -52,13 +52,15 @@ function view({ run, timeline, family, caller }) {
 
 function figures(run) {
   const { counts, budget } = run;
-  const figure = (label, value, cap) => h("div", h("dt", label), h("dd", value, cap ? h("span.dim", ` of ${cap}`) : null));
+  const figure = (label, value) => h("div", h("dt", label), h("dd", value));
+  // A cap that is far off would only be noise.
+  const capped = (label, used, cap, show) => figure(label, [used ? show(used) : "–", cap > 0 && used >= cap / 20 && h("span.dim", ` of ${show(cap)}`)]);
   const lasted = (isLive(run) ? Date.now() : new Date(run.updated)) - new Date(run.started);
   return h("dl.figures",
-    figure("Steps", number(counts.steps), budget.steps && number(budget.steps)),
-    figure("Tokens", tokensOf(run) ? compact(tokensOf(run)) : "–", budget.tokens && compact(budget.tokens)),
-    figure("Cost", dollars(counts.cost_usd), budget.cost_usd && dollars(budget.cost_usd)),
-    figure("Time", duration(lasted), budget.seconds && duration(1000 * budget.seconds)),
+    capped("Steps", counts.steps, budget.steps, number),
+    capped("Tokens", tokensOf(run), budget.tokens, compact),
+    capped("Cost", counts.cost_usd, budget.cost_usd, dollars),
+    capped("Time", lasted, 1000 * budget.seconds, duration),
     figure("Started", when(run.started)),
     figure("Mode", run.watch_only ? "watch only" : run.mode));
 }

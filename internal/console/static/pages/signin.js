@@ -24,7 +24,7 @@ export function signIn(done) {
   return h("form.panel.signin", { onsubmit },
     h("h1", "Sign in"),
     h("p.dim", "This detector needs a viewer's or an operator's token."),
-    h("label", "Token", h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" })),
+    h("label", "Token", h("input", { type: "password", name: "token", required: true, autocomplete: "current-password" })),
     h("label.check", h("input", { type: "checkbox", name: "remember" }), "Remember it in this browser"),
     problem && h("p.problem", { role: "alert" }, problem),
     h("button.primary", { type: "submit" }, "Sign in"),

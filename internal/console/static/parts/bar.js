@@ -16,7 +16,7 @@ export function bar(route, caller, restart) {
     restart();
   };
   return h(".bar",
-    h("a.brand", { href: "#/" }, h("img", { src: "console/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", "Unloop")),
+    h("a.brand", { href: "#/", "aria-label": "Unloop" }, h("img", { src: "console/static/icon.svg", alt: "", width: 24, height: 24 }), h("span", "Unloop")),
     caller && h("nav", { "aria-label": "Pages" }, places.map(([name, page, key]) =>
       h("a", { href: `#/${page}`, "data-key": key, "aria-current": page === section && "page" }, name))),
     caller && searchBox(route),

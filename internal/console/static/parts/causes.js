@@ -31,5 +31,5 @@ function cause(group, diagnosed, agent) {
       group.shared.map((trait) => h("p", code(trait.key ? `${trait.key}=${trait.value}` : `${trait.kind} ${trait.value}`),
         ` in ${number(trait.runs)} of ${number(runs)}, and ${percent(trait.healthy_share, 1)} of healthy runs`)),
       h("p.sub", "Such as ", joined(group.examples.map(({ run }, i) => runAnchor({ agent, run }, { "data-row": i === 0 }))))),
-    h("div", h("p.dim", group.why), h("p", advice(group.remedy))));
+    h("div", h("p.dim", group.why), h("p", h("strong", "Remedy: "), advice(group.remedy))));
 }

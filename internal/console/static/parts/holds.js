@@ -24,7 +24,7 @@ export const switchOn = (hold) => confirm({
 
 export const applyBrake = (hold) => confirm({
   title: ["Brake ", subject(hold), "?"], verb: "Apply the brake", note,
-  about: "It is held to steer mode: detection kills no more of its runs. Directives and hard caps go on.",
+  about: "Until the brake is released, detection only records: it delivers no directive, cap or kill. An operator's commands still go through.",
   act: (why) => post("v1/brakes", { ...scope(hold.agent), why }).then(() => "The brake is applied."),
 });
 

@@ -29,9 +29,11 @@ function entry(command, layout, ackedAt) {
     evidence.related && h("p.sub", "Follows from ", runAnchor(evidence.related)),
     steps.length > 0 && h("p.evidence", "Steps", steps.length > maxEvidence && " …",
       steps.slice(-maxEvidence).map(({ step }) => h("button", { key: step, onclick: () => showStep(step), "aria-label": `Show step ${step}` }, step))),
-    command.message && h("blockquote", h("bdi", command.message)),
+    command.message && (command.by ? message(command) : h("details", h("summary", "Message to the model"), message(command))),
     receipt(command, ackedAt));
 }
+
+const message = (command) => h("blockquote", h("bdi", command.message));
 
 function receipt(command, ackedAt) {
   if (command.shadow) return h("p.receipt.plain", "Recorded, and not delivered");

@@ -33,7 +33,7 @@ export function describeBracket({ from, to, period, stale }) {
   return { idle, text: idle ? shape : `${shape}, with new results` };
 }
 
-const states = { new: "new", stale: "nothing new", blocked: "blocked", open: "no result yet" };
+const states = { new: "new", stale: "nothing new", blocked: "blocked", open: "no result yet", unjudged: "not judged" };
 
 export const describeStep = (step) => (step.failed ? `failed, ${states[step.state]}` : states[step.state]);
 

@@ -8,7 +8,7 @@ import { describeBracket, describeStep, showStep } from "./layout.js";
 
 const maxToolLanes = 6;
 // A short run keeps to the left, and has room to grow.
-const leastColumns = 14;
+const leastColumns = 10;
 
 export const mark = (step, more) => h("span.mark", { class: [step.state, step.failed && "failed"], ...more });
 
@@ -39,7 +39,7 @@ export function mapPanel(layout, timeline) {
         brackets.length > 0 && h(".brackets"),
         peak > 0 && h(".tokens", h("span", "Input tokens"), h("span.dim", `up to ${compact(peak)}`)),
         h(".numbers", "Step")),
-      h(".scroller", h(".field",
+      h(".field",
         brackets.filter(({ idle }) => idle).map(({ from, to }) => h(".band", { vars: span(from, to) })),
         h(".flags", flags.map(flag)),
         lanes.map((lane) => h(".lane", { key: lane.key },
@@ -53,7 +53,7 @@ export function mapPanel(layout, timeline) {
           key: step.step, class: step.state, vars: { ...span(step.step), share: step.input_tokens / peak },
           title: `Step ${step.step}: ${number(step.input_tokens)} input tokens`,
         }))),
-        h(".numbers", numbered(steps, columns).map(({ step }) => h("span", { key: step, vars: span(step) }, number(step))))))));
+        h(".numbers", numbered(steps, columns).map(({ step }) => h("span", { key: step, vars: span(step) }, number(step)))))));
 }
 
 function laneLabel({ key, letter, steps }) {

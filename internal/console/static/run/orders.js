@@ -45,7 +45,7 @@ function ask(kind, run) {
     ...kind, title: [kind.title, " ", code(run.run), "?"], note: "Message for the model",
     async act(message) {
       const answer = await post(`v1/${runPath(run)}/${kind.action}`, { message });
-      if (answer.scenario) save(`${spell(run.run)}.txt`, answer.scenario);
+      if (answer.scenario) save(`${spell(run.run)}.scenario`, answer.scenario);
       return answer.scenario_error ? `${kind.done} There is no scenario file: ${answer.scenario_error}` : kind.done;
     },
   });

@@ -1,0 +1,58 @@
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { test } from "node:test";
+import axe from "axe-core";
+import { loop, open, panel, serve, user } from "./rig.js";
+
+const spell = (name) => `=${Buffer.from(name).toString("base64url")}`;
+
+/** tour visits each page, and calls back once it has all of its data. */
+async function tour(page, { url }, { agent, run }, visit) {
+  for (const [address, ready] of [
+    ["", page.locator("[aria-label^='100%'], [aria-label^='50%']")],
+    ["runs?show=looped", page.getByText("1 to 1 of 1")],
+    ["activity", panel(page, "Policy, switches and brakes")],
+    [`agents/${spell(agent)}`, page.getByText("Remedy:")],
+    [`runs/${spell(agent)}/${spell(run)}`, panel(page, "Timeline")],
+  ]) {
+    await page.goto(`${url}/#/${address}`);
+    await ready.waitFor();
+    await visit(`#/${address}`);
+  }
+}
+
+test("markup from an agent stays text on every page", async (t) => {
+  const markup = (where) => `<b class="planted">${where}</b><img class="planted" src="x" onerror="window.ran=1"><script>window.ran=1</script>`;
+  const detector = await serve(t);
+  const ref = { agent: markup("agent"), run: markup("run") };
+  await detector.send({ ...ref, version: markup("version"), task: markup("task"), labels: { kind: markup("label") } }, [
+    { ...user, text: markup("prompt") },
+    ...loop({ tool: markup("tool"), args: { q: markup("args") }, result: markup("result"), status: "error" }),
+  ]);
+  const page = await open(t, detector);
+  await tour(page, detector, ref, async (address) => {
+    assert.ok((await page.locator("main").textContent()).includes(markup("agent")), address);
+    assert.equal(await page.locator(".planted, main script").count(), 0, address);
+  });
+  const step = page.locator("details.step").first();
+  await step.locator("summary").click();
+  assert.equal(await step.locator("pre").last().innerText(), markup("result"));
+  assert.equal(await page.evaluate(() => window.ran), undefined);
+});
+
+for (const [colorScheme, width] of [["light", 1360], ["dark", 360]]) {
+  test(`every page is accessible, and fits long names, ${colorScheme} and ${width} pixels wide`, async (t) => {
+    const detector = await serve(t);
+    const long = (name) => `${name}.`.repeat(24);
+    const ref = { agent: long("support"), run: long("order") };
+    await detector.send({ ...ref, run: "fine", version: "v1" }, [user, { type: "end", outcome: "escalated" }]);
+    await detector.send({ ...ref, version: long("v2"), labels: { kind: long("marine") } }, [user, ...loop({ tool: long("search") })]);
+    const page = await open(t, detector, "", { colorScheme, viewport: { width, height: 800 } });
+    await page.evaluate(axe.source);
+    await tour(page, detector, ref, async (address) => {
+      const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"], preload: false }));
+      assert.deepEqual(violations.flatMap(({ nodes }) => nodes.map((node) => `${node.html}: ${node.failureSummary}`)), [], address);
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${address} scrolls sideways`);
+    });
+  });
+}

@@ -1,0 +1,80 @@
+// A real detector, from the binary that $DETECTOR names, and headless Chromium.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { env } from "node:process";
+import { createInterface } from "node:readline";
+import { after } from "node:test";
+import { chromium } from "playwright-core";
+
+// Met only when a test is failing.
+const patienceMs = 60_000;
+
+const browser = await chromium.launch({
+  executablePath: env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+  args: ["--disable-gpu", "--disable-quic"],
+});
+after(() => browser.close());
+
+/** serve starts a detector that stops with the test. `tokens` is the text of its tokens file. */
+export async function serve(t, { flags = [], tokens } = {}) {
+  const dir = mkdtempSync(join(tmpdir(), "unloop-console-"));
+  const setTokens = (text) => writeFileSync(join(dir, "tokens.yaml"), text);
+  if (tokens) setTokens(tokens);
+  let child, exited;
+  const start = async (address) => {
+    const all = ["serve", "--http", address, "--nats-listen", "127.0.0.1:0", ...flags, ...(tokens ? ["--tokens", "tokens.yaml"] : [])];
+    child = spawn(env.DETECTOR, all, { cwd: dir, stdio: ["ignore", "ignore", "pipe"] });
+    exited = once(child, "exit");
+    let log = "";
+    return new Promise((resolve, reject) => {
+      createInterface(child.stderr).on("line", (line) => (line.includes('"message":"ready"') ? resolve(JSON.parse(line).http) : (log += line)));
+      exited.then(() => reject(new Error(`the detector ended: ${log}`)), reject);
+    });
+  };
+  const stop = () => {
+    child.kill();
+    return exited;
+  };
+  t.after(() => stop().then(() => rmSync(dir, { recursive: true })));
+  const url = await start("127.0.0.1:0");
+
+  const call = async (path, body, token) => {
+    const response = await fetch(`${url}/v1/${path}`, {
+      method: body ? "POST" : "GET", body: body && JSON.stringify(body), headers: token ? { Authorization: `Bearer ${token}` } : {},
+    });
+    const answer = await response.json();
+    assert.ok(response.ok && !answer.rejected?.length, JSON.stringify(answer));
+    return answer;
+  };
+  const send = (shared, events, token) => call("events", events.map((event) => ({ ...shared, ...event })), token);
+  return { url, call, send, stop, setTokens, restart: () => start(new URL(url).host) };
+}
+
+/** open fails the test if the page throws, breaks its content policy or asks for anything from elsewhere. */
+export async function open(t, { url }, address = "", options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1360, height: 850 }, ...options });
+  const faults = [];
+  page.setDefaultTimeout(patienceMs);
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on("console", (line) => line.type() === "error" && !line.text().startsWith("Failed to load resource") && faults.push(line.text()));
+  page.on("request", (request) => request.url().startsWith(`${url}/`) || faults.push(`asked for ${request.url()}`));
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.goto(`${url}/#/${address}`);
+  return page;
+}
+
+export const panel = (page, name) => page.getByRole("region", { name, exact: true });
+export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
+export const heading = (page, name) => page.getByRole("heading", { name, level: 1, exact: true });
+export const status = (page, label) => page.locator(".run-status", { hasText: label });
+
+/** loop is enough of one step to be killed. */
+export const loop = (step = {}) => Array(14).fill({ type: "tool", tool: "search", args: { q: "order 7" }, result: [], input_tokens: 1200, ...step });
+export const user = { type: "user", text: "Find order 7." };
