@@ -3,12 +3,10 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
 
-	"github.com/unloop/unloop/internal/cli"
 	"github.com/unloop/unloop/internal/lint"
 )
 
@@ -16,17 +14,21 @@ type lintCmd struct {
 	Files  []string `arg:"" optional:"" name:"file" help:"Tool definitions in JSON (OpenAI, Anthropic or MCP), or a whole request. - is standard input."`
 	Prompt []string `placeholder:"FILE" sep:"none" help:"The system prompt, as text. May be repeated."`
 	Ignore []string `placeholder:"RULE[:TOOL]" help:"Rules to leave out, for all tools or for one."`
-	FailOn string   `enum:"warning,note,never" default:"warning" help:"The least severity that gives exit status 1: warning, note or never."`
+	FailOn string   `enum:"warning,note,never" default:"warning" help:"The least severity that gives exit status 3: warning, note or never."`
 	JSON   bool     `help:"Print one JSON object a problem."`
+}
+
+func (*lintCmd) Help() string {
+	return "Exit status: 0 clean, 3 problems found, 1 the input could not be read."
 }
 
 func (c *lintCmd) Run() error {
 	problems, err := c.report()
 	if err != nil {
-		return unusable(err)
+		return err
 	}
 	if slices.ContainsFunc(problems, func(p lint.Problem) bool { return c.FailOn == string(lint.Note) || c.FailOn == string(p.Severity) }) {
-		return cli.Exit(1)
+		return exitRegressed
 	}
 	return nil
 }
@@ -65,10 +67,4 @@ func readEach(paths []string, read func(name string, r io.Reader) error) (all er
 		all = errors.Join(all, err)
 	}
 	return all
-}
-
-// unusable ends a CI gate that could not do its work, with a status apart from that of a failed check.
-func unusable(err error) error {
-	fmt.Fprintln(os.Stderr, "detector:", err)
-	return cli.Exit(2)
 }

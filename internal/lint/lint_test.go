@@ -46,6 +46,11 @@ func TestToolRules(t *testing.T) {
 		{"unpaced-polling", false, []Tool{tool("get_job_status", "Waits up to 30 seconds for a change.")}},
 		{"unpaced-polling", false, []Tool{tool("get_order_status", "Returns the state of an order.")}},
 		{"unpaced-polling", false, []Tool{tool("set_job_status", "Sets the state.")}},
+		{"unpaced-polling", false, []Tool{tool("browser_wait_for", "Wait for text to appear.")}},
+		{"overlapping-tools", false, []Tool{
+			tool("list_files", "List the files in a folder, with a mark on each that is a link."),
+			tool("list_files_with_sizes", "List the files in a folder, with sizes and a mark on each that is a link."),
+		}},
 		{"endless-paging", true, []Tool{tool("list_rows", "Lists rows.", "pageToken")}},
 		{"endless-paging", false, []Tool{tool("list_rows", "Lists rows. next_cursor is null at the end.", "cursor")}},
 		{"unconfirmed-write", true, []Tool{tool("update_claim", "Update a claim.")}},
@@ -84,6 +89,25 @@ func TestPromptRules(t *testing.T) {
 		{"unbounded-retry", false, "If a call fails, try again at most twice."},
 		{"unbounded-retry", false, "If a call fails, retry. Stop after 3 attempts."},
 		{"unbounded-retry", false, "Never retry a refused payment."},
+		{"unbounded-retry", true, "If a tool fails, retry once the service is back."},
+		{"unbounded-retry", true, "Keep trying. Once it works, reply."},
+		{"unbounded-retry", true, "Keep searching. Answer in at most 3 sentences."},
+		{"unbounded-retry", true, "If you do not find it, try again."},
+		{"unbounded-retry", false, "If a tool fails, retry once."},
+		{"unbounded-retry", false, "Keep searching, for up to 4 more queries."},
+		{"unbounded-retry", false, "If the card is declined, ask the customer to try again later."},
+		{"unbounded-retry", false, "Do not guess the id, or call a tool again."},
+		{"unbounded-retry", false, "Do not, under any circumstances, retry a payment."},
+		{"endless-verification", false, "If you change the file, verify it again."},
+		{"no-way-out", false, "Transfer the user to a human agent if the request is outside your scope."},
+		{"no-way-out", true, "If you cannot find the order, do not stop; ask another tool."},
+		{"no-budget", true, "Make at most one tool call at a time."},
+		{"no-budget", true, "Follow these steps: 1. Read the claim."},
+		{"no-budget", true, "After 2 steps, write a summary."},
+		{"no-budget", false, "After 20 steps, stop."},
+		{"no-budget", false, "You can call tools up to 5 times."},
+		{"no-budget", false, "Maximum tool calls: 8"},
+		{"no-budget", false, "Your budget for this task is 12 tool calls and $1.00."},
 		{"endless-verification", true, "Be **absolutely certain** before you answer."},
 		{"endless-verification", false, "There is no need to double-check."},
 		{"endless-verification", false, "Double-check the total once."},
@@ -116,6 +140,7 @@ func TestEveryFormatGivesTheSameTool(t *testing.T) {
 		"functions":        `{"functions":[{` + head + `"parameters":` + schema + `}]}`,
 		"anthropic":        `[{"type":"bash_20250124","name":"bash"},{` + head + `"input_schema":` + schema + `}]`,
 		"mcp":              `{"jsonrpc":"2.0","id":1,"result":{"tools":[{` + head + `"inputSchema":` + schema + `}]}}`,
+		"with own fields":  `{"system":"crm",` + head + `"input_schema":` + schema + `}`,
 		"saved on Windows": "\ufeff{" + strings.ReplaceAll(head, "name", "Name") + `"input_schema":` + schema + "}\r\n\r\n",
 	} {
 		var agent Agent
@@ -174,6 +199,44 @@ func TestProblemsPointAtTheirLines(t *testing.T) {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &out)
 		}
+	}
+}
+
+func TestANoteOnSeveralToolsIsPrintedOnce(t *testing.T) {
+	agent := &Agent{Tools: []Tool{tool("get_a", "Reads one."), tool("get_b", "Shows the other."), tool("search_a", "Finds a."), tool("search_b", "Looks for b.")}}
+	problems, _ := Check(agent, []string{"no-way-out"})
+	var out bytes.Buffer
+	if err := WriteText(&out, agent, problems); err != nil {
+		t.Fatal(err)
+	}
+	if text := out.String(); strings.Count(text, "note: ") != 1 || !strings.Contains(text, "note: get_a, get_b: ") || strings.Count(text, "warning: ") != 2 {
+		t.Error(text)
+	}
+}
+
+// A user who pastes in what a remedy quotes must not get the same problem, or another, for it.
+func TestEachRemedyMendsItsProblem(t *testing.T) {
+	agent := &Agent{
+		Prompts: []Prompt{{Text: "You help customers."}},
+		Tools: []Tool{
+			tool("search_orders", "Search the orders."), tool("run_tests", "Run the tests."), tool("get_job_status", "Waits 5 seconds for the job."),
+			tool("list_rows", "Lists rows.", "cursor"), tool("add_tag", "Adds a tag."), tool("remove_tag", "Removes a label."),
+		},
+	}
+	problems, _ := Check(agent, nil)
+	if len(problems) < 10 {
+		t.Fatal(problems)
+	}
+	for _, p := range problems {
+		sentence := " " + strings.Split(p.Remedy, `"`)[1]
+		if i := slices.IndexFunc(agent.Tools, func(t Tool) bool { return t.Name == p.Tool }); i >= 0 {
+			agent.Tools[i].Description += sentence
+		} else {
+			agent.Prompts[0].Text += sentence
+		}
+	}
+	if left, _ := Check(agent, nil); len(left) > 0 {
+		t.Errorf("%+v", left)
 	}
 }
 

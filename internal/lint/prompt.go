@@ -16,13 +16,21 @@ var (
 	checking = phrases(`(?:double|triple)[- ]?check\w*`, `re-?(?:verify|check|confirm)`, `(?:verify|check|confirm)(?: [\w-]+){0,3} (?:again|repeatedly|multiple times|several times)`,
 		`(?:always )?(?:verify|check|confirm) everything`, `(?:absolutely|completely|totally|100 ?%) (?:sure|certain|confident)`, `until[^.]{0,30} (?:perfect|certain)`)
 
-	givingUp = phrases(`give[ _]up`, `escalat\w+`, `hand (?:[\w-]+ ){0,3}to a (?:human|person)`, `say (?:that )?you (?:do not|don't) know`,
+	givingUp = phrases(`give[ _]up`, `escalat\w+`, `(?:hand|transfer|pass|refer|route) (?:[\w-]+ ){0,3}to (?:an? )?(?:human|person|live agent|supervisor|operator)`, `say (?:that )?you (?:do not|don't) know`,
 		`(?:if|when)[^.]* (?:cannot|can't|can not|unable|impossible|not possible|stuck|fails?|no answer|not found|nothing)\b[^.]*\b(?:say|tell|stop|report|explain|ask|admit|inform)`,
 		`(?:say so|tell the user|stop|report|explain)[^.]* (?:if|when)[^.]* (?:cannot|can't|unable|impossible|stuck)`)
-	spent     = `(?:tool[ -]?calls?|function calls?|calls?|steps?|turns?|iterations?|searches|tool uses)`
-	budgeting = phrases(`(?:at most|no more than|not more than|more than|exceed|up to|max(?:imum)?(?: of)?|limit(?:ed)?(?: yourself)? (?:of|to|is)|within|under|fewer than|after|you have|you get) `+count+` (?:[\w-]+ )?`+spent,
-		`budget[^.]{0,40} \$?`+count, spent+`(?: limit| budget)?(?::| is| to) `+count, count+` `+spent+` (?:at most|max(?:imum)?|or fewer|or less)`, `\{+\s*\w*budget\w*\s*\}+`)
-	finishing = phrases(`(?:when|once|after|as soon as)[^.]* (?:done|finished|complete[d]?|answer(?:ed)?|resolved|found|enough|pass(?:es)?)`, `(?:you are|you're|task is) (?:done|finished|complete)`,
+	noStopping = phrases(`(?:never|do not|don't|must not) (?:[\w-]+ ){0,4}(?:stop|give[ _]up|escalate)(?:[.,;]|$| (?:on|until|or))`)
+	spent      = `(?:tool[ -]?calls?|function calls?|calls?|steps?|turns?|iterations?|searches|tool uses)`
+	budgeting  = phrases(`(?:at most|no more than|not more than|more than|exceed|up to|max(?:imum)?(?: of)?|limit(?:ed)?(?: yourself)? (?:of|to|is)|within|under|fewer than|you have|you get) `+count+` (?:[\w-]+ )?`+spent,
+		`(?:stop|give[ _]up|escalate|answer)[^.]* after `+count+` `+spent, `after `+count+` `+spent+`[^.]* (?:stop|give[ _]up|escalate|answer)`,
+		`tools? (?:at most|no more than|more than|up to) `+count+` times`,
+		`budget[^.]{0,40} \$?`+count, spent+` (?:limit|budget)(?::| is| of) `+count, `(?:max(?:imum)?|limit)[^.]{0,20} `+spent+`(?::| is| to) `+count,
+		count+` `+spent+` (?:at most|max(?:imum)?|or fewer|or less)`, `\{+\s*\w*budget\w*\s*\}+`)
+	// perResponse is a limit on one response, which leaves the run without one.
+	perResponse = phrases(`at (?:a|one|the same) time`, `at once`, `in parallel`, `(?:per|each|every|a single) (?:response|message|reply|step)`)
+	// afterChange makes a further check one of something new.
+	afterChange = phrases(`(?:if|when|after|once) (?:[\w-]+ ){0,3}(?:modif|chang|edit|fix|updat)\w*`)
+	finishing   = phrases(`(?:when|once|after|as soon as)[^.]* (?:done|finished|complete[d]?|answer(?:ed)?|resolved|found|enough|pass(?:es)?)`, `(?:you are|you're|task is) (?:done|finished|complete)`,
 		`final (?:answer|reply|response)`, `(?:finish|end|stop) (?:by|with|when|once|after)`, `then (?:stop|answer|reply|finish)`)
 )
 
@@ -41,8 +49,7 @@ func (a *Agent) unbounded(find func(text string) (string, bool), consequence, re
 	a.instructions(func(tool string, sentences []sentence) {
 		for i, s := range sentences {
 			phrase, found := find(s.text)
-			limited := slices.ContainsFunc(sentences[i:min(i+2, len(sentences))], func(s sentence) bool { return bound.MatchString(s.text) })
-			if found && !limited {
+			if found && !slices.ContainsFunc(sentences[i:min(i+2, len(sentences))], func(s sentence) bool { return bound.MatchString(s.text) }) {
 				problems = append(problems, Problem{Place: s.Place, Tool: tool, Severity: Warning, Message: fmt.Sprintf("%q %s", phrase, consequence), Remedy: remedy})
 			}
 		}
@@ -60,8 +67,10 @@ func unboundedRetry(agent *Agent) []Problem {
 }
 
 func endlessVerification(agent *Agent) []Problem {
-	return agent.unbounded(func(text string) (string, bool) { return affirms(checking, text) },
-		"asks for a certainty that no number of checks gives", `Say what is enough: "Check once. A check that has passed needs no repeat."`)
+	return agent.unbounded(func(text string) (string, bool) {
+		phrase, found := affirms(checking, text)
+		return phrase, found && !afterChange.MatchString(text)
+	}, "asks for a certainty that no number of checks gives", `Say what is enough: "Check once. A check that has passed needs no repeat."`)
 }
 
 func (a *Agent) hasTool(name *regexp.Regexp) bool {
@@ -77,7 +86,7 @@ func (a *Agent) promptSays(says func(text string) bool) bool {
 func noWayOut(agent *Agent) []Problem {
 	allowed := agent.promptSays(func(text string) bool {
 		_, found := affirms(givingUp, text)
-		return found && !neverStop.MatchString(text)
+		return found && !neverStop.MatchString(text) && !noStopping.MatchString(text)
 	})
 	if allowed || agent.hasTool(exitName) || len(agent.Prompts)+len(agent.Tools) == 0 {
 		return nil
@@ -92,7 +101,8 @@ func noWayOut(agent *Agent) []Problem {
 }
 
 func noBudget(agent *Agent) []Problem {
-	if len(agent.Prompts) == 0 || agent.promptSays(budgeting.MatchString) {
+	stated := agent.promptSays(func(text string) bool { return budgeting.MatchString(text) && !perResponse.MatchString(text) })
+	if len(agent.Prompts) == 0 || stated {
 		return nil
 	}
 	return []Problem{{

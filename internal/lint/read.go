@@ -82,6 +82,10 @@ func (a *Agent) collect(file string, n *node) error {
 	if n.members == nil {
 		return nil
 	}
+	// Whatever else a tool's author has added to it, it is no request.
+	if n.get("name").text != "" && n.get("parameters", "inputschema").members != nil {
+		return a.collectTool(file, n)
+	}
 	holder := a.collectPrompts(file, n)
 	for _, key := range []string{"result", "tools", "functions", "function", "custom"} {
 		if inner := n.get(key); inner.members != nil || inner.items != nil {

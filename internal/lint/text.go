@@ -12,9 +12,15 @@ var (
 	sentenceEnd = regexp.MustCompile(`[.!?]+\s|\n[ \t\r]*(?:\n|[-*#]|\d+[.)] )`)
 	wordStart   = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	nonWord     = regexp.MustCompile(`[^\pL\pN]+`)
-	negation    = regexp.MustCompile(`\b(?:not|never|no need to|avoid|without|instead of|rather than|don't|won't|cannot|can't)(?: [\w-]+){0,2} $`)
-	bound       = phrases(`(?:at most|no more than|not more than|up to|max(?:imum)?(?: of)?|limit(?:ed)? (?:of|to)|within|after) `+count,
-		count+` (?:more )?(?:times?|attempts?|tries|retries)`, `once`, `twice`)
+	// disowned is what leads up to a phrase that is forbidden, or is meant for someone else.
+	disowned = regexp.MustCompile(`\b(?:(?:not|never|no need to|avoid|without|instead of|rather than|don't|won't|cannot|can't)(?:(?: [\w-]+){0,2}|(?: ever)?,[\w ]+,)` +
+		`|(?:do not|don't|never) [\w ,-]+ n?or|(?:user|customer|caller|them)s? (?:to|should|can|may)) $`)
+	// bound is a limit on attempts. "Once it works" and "at most 3 sentences" are none.
+	bound = phrases(
+		`(?:at most|no more than|not more than|up to|max(?:imum)?(?: of)?|limit(?:ed)? (?:of|to)|within|after) `+count+
+			`(?:[.,;)]|$| (?:[\w-]+ )?(?:calls?|steps?|rounds?|checks?|quer\w+|searches|pages?|failures?|errors?|seconds?|minutes?))`,
+		count+` (?:more |failed )?(?:times?|attempts?|tries|retries)`, `(?:only|just|most|exactly|than) once`,
+		`once(?:[.,;:)]|$| (?:more|only|and|then|per|with|if|before|after|on))`, `twice`)
 )
 
 // phrases matches any of the alternatives, as whole words in normal text.
@@ -22,16 +28,17 @@ func phrases(alternatives ...string) *regexp.Regexp {
 	return regexp.MustCompile(`(?:^|\W)(` + strings.Join(alternatives, "|") + `)(?:\W|$)`)
 }
 
+var unstyled = strings.NewReplacer("’", "'", "*", "", "`", "")
+
 // normal is text in lower case, on one line, with plain apostrophes and without Markdown's emphasis.
 func normal(text string) string {
-	text = strings.NewReplacer("’", "'", "*", "", "`", "").Replace(text)
-	return strings.Join(strings.Fields(strings.ToLower(text)), " ")
+	return strings.Join(strings.Fields(strings.ToLower(unstyled.Replace(text))), " ")
 }
 
-// affirms returns the first match of pattern in normal text that no negation leads up to.
+// affirms returns the first match of pattern in normal text that is meant as an instruction to the model.
 func affirms(pattern *regexp.Regexp, text string) (string, bool) {
 	for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
-		if !negation.MatchString(text[max(0, match[2]-60):match[2]]) {
+		if !disowned.MatchString(text[max(0, match[2]-60):match[2]]) {
 			return text[match[2]:match[3]], true
 		}
 	}

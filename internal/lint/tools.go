@@ -23,7 +23,7 @@ var (
 	exitName   = regexp.MustCompile(`\b(?:give up|escalate|(?:hand ?(?:off|over)|transfer) to (?:a )?(?:human|person|operator)|ask (?:the )?(?:user|human|person|followup|clarif\w+|for help)|request (?:help|human|clarification)|abort task|abandon|report (?:failure|blocked|blocker)|cannot (?:answer|complete))\b`)
 	finishName = regexp.MustCompile(`\b(?:final (?:answer|result)|submit answer|(?:finish|complete|end) task|task (?:done|complete)|attempt completion)\b|^(?:finish|done|submit)$`)
 	writeVerbs = strings.Fields("create update delete remove add set put post send write insert save cancel refund charge pay book " +
-		"submit assign approve reject move rename edit patch upload publish transfer enable disable")
+		"submit assign approve reject move rename edit patch upload publish transfer enable disable push merge fork modify schedule")
 	searchVerbs = strings.Fields("search find lookup look query grep retrieve browse discover")
 	verifyVerbs = strings.Fields("verify validate check confirm test tests review lint")
 	readVerbs   = strings.Fields("get list read fetch show view")
@@ -126,7 +126,7 @@ func noStopCondition(t *Tool) *Problem {
 }
 
 func unpacedPolling(t *Tool) *Problem {
-	if t.kind() != poll || paceWords.MatchString(t.text()) || t.takes("wait", "wait seconds", "timeout", "timeout seconds") != "" {
+	if t.kind() != poll || slices.Contains(words(t.Name), "wait") || paceWords.MatchString(t.text()) || t.takes("wait", "wait seconds", "timeout", "timeout seconds") != "" {
 		return nil
 	}
 	return &Problem{
