@@ -87,7 +87,9 @@ export class Run implements RunRef {
   #judged: Promise<unknown> = Promise.resolve();
   #failingOpen = false;
   #goal = "";
-  #ended: { outcome?: Outcome } | undefined;
+  #ended: Pick<Event, "outcome" | "text"> | undefined;
+  /** What the model's last words cost, after `give_up` or `escalate_to_human` had ended the run. */
+  #lastWords: Partial<Event> | undefined;
 
   /** @internal */
   constructor(environment: Environment, options: RunOptions & { agent: string }) {
@@ -163,6 +165,7 @@ export class Run implements RunRef {
     };
     this.#meter.used.tokens += (input ?? 0) + (output ?? 0);
     this.#meter.used.costUsd += unreported.cost_usd ?? 0;
+    if (this.#ended) return void (this.#lastWords = unreported);
     this.#response = { batch: randomName().slice(0, 10), callsLeft: calls, unreported };
     if (calls <= 0) this.#flushResponse();
   }
@@ -207,17 +210,21 @@ export class Run implements RunRef {
    * and an outcome that is already set stays. `grade` is your own score of the answer, from 0 to 1.
    */
   async end(outcome: Outcome = "success", { text, grade }: { text?: string; grade?: number } = {}): Promise<void> {
+    if (grade !== undefined && !(grade >= 0 && grade <= 1))
+      throw new RangeError(`unloop: a grade runs from 0 to 1, not ${grade}`);
     this.conclude({ outcome, text, grade });
     await this.release();
   }
 
   /** @internal Sends the end, and leaves the run listening, so that a kill still reaches its last words. */
   conclude(end: Pick<Event, "outcome" | "text" | "grade">): void {
-    if (this.#ended) return;
-    const outcome = this.link.standing.kill ? "killed" : end.outcome;
+    const { outcome, text, grade } = end;
+    // Once the run has ended, only a grade or the cost of the last words is worth another event.
+    if (this.#ended && grade === undefined && !this.#lastWords) return;
     this.#flushResponse();
-    this.#publish({ ...end, type: "end", outcome });
-    this.#ended = { outcome };
+    this.#ended ??= { outcome: this.link.standing.kill ? "killed" : outcome, text };
+    this.link.publish(this.#prepare({ ...this.#lastWords, ...this.#ended, type: "end", grade }));
+    this.#lastWords = undefined;
   }
 
   /** @internal Lets go of the run in this process. */

@@ -287,7 +287,8 @@ test("after escalate_to_human the model has one more response, and no more tools
   await ways.generateText!({ model, tools: { ...tools, ...exitTools } }, run);
   assert.equal(model.prompts.length, 2);
   const events = await detector.finished(run);
-  assert.deepEqual([typesOf(events), endOf(events)?.outcome], ["user message end", "escalated"]);
+  assert.equal(typesOf(events), "user message end end");
+  assert.partialDeepStrictEqual(endOf(events), { outcome: "escalated", text: "A refund.", input_tokens: 101 });
 });
 
 test("on context_growth the task is restated last, and old results are trimmed", async () => {

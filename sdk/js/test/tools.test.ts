@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { connect } from "@nats-io/transport-node";
-import { KilledError, Recording, ToolError, Unloop, wrapTool } from "unloop";
+import { KilledError, Recording, ToolError, Unloop, giveUp, wrapTool } from "unloop";
 import { Detector, PATIENT, detectorPath, endOf, scratchFile, typesOf } from "./detector.ts";
 
 const detector = await new Detector().start();
@@ -27,6 +27,14 @@ test("the agent's own error ends the run as a failure", async () => {
     SyntaxError,
   );
   assert.equal(endOf(await detector.finished(ref))?.outcome, "failure");
+});
+
+test("an honest stop can be graded", async () => {
+  const run = unloop.start();
+  run.within(() => giveUp.execute({ reason: "No such order." }));
+  await assert.rejects(run.end("success", { grade: 7 }), /from 0 to 1, not 7/);
+  await run.end("success", { grade: 0 });
+  assert.partialDeepStrictEqual(endOf(await detector.finished(run)), { outcome: "gave_up", grade: 0 });
 });
 
 test("transient failures and timeouts are retried unseen, and others are not", async () => {
