@@ -38,6 +38,7 @@ func (g *Rung) Climb(reading signals.Reading, now Moment, rules *Rules) (event.A
 	var strongest *signals.Finding
 	for i := range reading.Findings {
 		finding := &reading.Findings[i]
+		ignored := ignored || finding.Ignored
 		switch action := rules.Action(finding.Reason, finding.Evidence.Tool); {
 		case action == Off:
 			continue

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/wildcard"
 )
 
 // Policy is a preset with a file's changes. It is safe for concurrent use.
@@ -112,7 +113,7 @@ func (p *Policy) Redaction() (fields, patterns []string, secrets bool) {
 }
 
 // Price returns a model's price, and whether the table has one.
-func (p *Policy) Price(model string) (Price, bool) { return lookUp(p.file.Prices, model) }
+func (p *Policy) Price(model string) (Price, bool) { return wildcard.LookUp(p.file.Prices, model) }
 
 // Warnings says what is allowed, but unlikely to do what its writer meant.
 func (p *Policy) Warnings() []string {

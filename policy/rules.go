@@ -2,12 +2,12 @@ package policy
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/wildcard"
 	"github.com/unloop/unloop/signals"
 )
 
@@ -125,7 +125,7 @@ func (r *Rules) tool(name string) Tool {
 	if name == "" {
 		return Tool{}
 	}
-	tool, _ := lookUp(r.Tools, name)
+	tool, _ := wildcard.LookUp(r.Tools, name)
 	return tool
 }
 
@@ -137,37 +137,5 @@ func (r *Rules) shareTools() {
 	r.Signals.Tools = make(map[string]signals.Tool, len(r.Tools))
 	for name, tool := range r.Tools {
 		r.Signals.Tools[name] = tool.Tool
-	}
-}
-
-// lookUp returns the entry for an exact name, or else for the longest pattern that matches it.
-func lookUp[V any](table map[string]V, name string) (V, bool) {
-	if value, ok := table[name]; ok || len(table) == 0 {
-		return value, ok
-	}
-	best := ""
-	for key := range table {
-		if (len(key) > len(best) || len(key) == len(best) && key < best) && matches(key, name) {
-			best = key
-		}
-	}
-	return table[best], best != ""
-}
-
-func matches(pattern, name string) bool {
-	head, pattern, wild := strings.Cut(pattern, "*")
-	name, ok := strings.CutPrefix(name, head)
-	if !wild || !ok {
-		return false
-	}
-	for {
-		part, rest, more := strings.Cut(pattern, "*")
-		if !more {
-			return strings.HasSuffix(name, part)
-		}
-		if _, name, ok = strings.Cut(name, part); !ok {
-			return false
-		}
-		pattern = rest
 	}
 }

@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/unloop/unloop/internal/wildcard"
+	"github.com/unloop/unloop/signals/internal/text"
 )
 
 // Config holds the thresholds of every signal and what is known of the tools.
@@ -14,7 +17,6 @@ import (
 type Config struct {
 	ExactRepeat   Repeat        `yaml:"exact_repeat"`
 	NearRepeat    Repeat        `yaml:"near_repeat"`
-	Cycle         Cycle         `yaml:"cycle"`
 	NoProgress    NoProgress    `yaml:"no_progress"`
 	ErrorStreak   ErrorStreak   `yaml:"error_streak"`
 	Velocity      Velocity      `yaml:"velocity"`
@@ -34,12 +36,6 @@ type Repeat struct {
 	Calls int `yaml:"calls"`
 	// Window is how many recent steps are searched for alike calls. Zero is the whole run.
 	Window int `yaml:"window"`
-}
-
-// Cycle sets when a sequence of calls that comes round again, with no news, is a loop.
-type Cycle struct {
-	// Rounds is how many rounds make a finding; one more makes it grave.
-	Rounds int `yaml:"rounds"`
 }
 
 // NoProgress sets how much work without news is a loop. Every step without news adds to the
@@ -116,12 +112,11 @@ const (
 // Default returns thresholds that are safe for any agent.
 func Default() Config {
 	return Config{
-		Cycle:         Cycle{Rounds: 3},
 		NoProgress:    NoProgress{Warn: 3, Stop: 5, Patience: 2 * time.Hour},
 		ErrorStreak:   ErrorStreak{Failures: 8},
-		ContextGrowth: ContextGrowth{Tokens: 100_000},
+		ContextGrowth: ContextGrowth{Tokens: 50_000},
 		ResultSize:    ResultSize{Bytes: 1 << 20},
-		RunFamily:     RunFamily{Depth: 12, Repeats: 4},
+		RunFamily:     RunFamily{Depth: 10, Repeats: 4},
 	}
 }
 
@@ -143,5 +138,21 @@ func (c *Config) Validate() error {
 			errs = append(errs, fmt.Errorf("tools.%s.trait: %q is not one of polls, reads, writes, exempt", name, trait))
 		}
 	}
+	if p := c.NoProgress; p.Stop > 0 && p.Stop < p.Warn {
+		errs = append(errs, fmt.Errorf("no_progress.stop: %v is below warn, %v", p.Stop, p.Warn))
+	}
 	return errors.Join(errs...)
+}
+
+func (c *Config) tool(name string) Tool {
+	tool, _ := wildcard.LookUp(c.Tools, name)
+	return tool
+}
+
+func (c *Config) omitFromArgs(t *Tool) text.Omit {
+	return text.Omit{Fields: [2][]string{c.Ignore.Args, t.Ignore.Args}, Masks: [2][]*regexp.Regexp{c.Ignore.Masks, t.Ignore.Masks}}
+}
+
+func (c *Config) omitFromResult(t *Tool) text.Omit {
+	return text.Omit{Fields: [2][]string{c.Ignore.Result, t.Ignore.Result}, Masks: [2][]*regexp.Regexp{c.Ignore.Masks, t.Ignore.Masks}}
 }

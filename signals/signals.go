@@ -1,18 +1,30 @@
 // Package signals turns a run's events into findings with evidence.
+//
+// What a loop lacks is news. Each step is read for what its call tries (call.go) and what its answer
+// tells the run that it did not know (answer.go), and is weighed by the two (weigh.go). Steps without
+// news raise the run's score, and news cuts it (score.go). The signals, one to a file, say what kind
+// of loop a high score is, and keep their own limits beside it.
 package signals
 
 import (
-	"encoding/json"
-	"fmt"
-
-	"github.com/zeebo/xxh3"
-
 	"github.com/unloop/unloop/event"
 )
 
+// A signal looks at a run just after an event, and returns a finding or nil.
+type signal func(*moment) *Finding
+
+// limits are the signals that count something for themselves, most telling first.
+var limits = []signal{
+	exactRepeatLimit, nearRepeatLimit, velocity, runFamily, errorStreakLimit,
+	talk, contextGrowth, staleStepsLimit, resultSize,
+}
+
+// shapes name the loop behind a high score. The first that fits speaks for it.
+var shapes = []signal{retriedTask, ignoredHint, cycle, exactRepeat, errorStreak, nearRepeat, noProgress}
+
 // Reading is what one event showed.
 type Reading struct {
-	// Findings are ordered strongest first.
+	// Findings are ordered most telling first.
 	Findings []Finding
 	// Recovered is true when a run that had a finding has gone back to work.
 	Recovered bool
@@ -28,7 +40,9 @@ type Finding struct {
 	// Kind narrows the reason, to pick a directive's wording. It may be empty.
 	Kind string
 	// Grave means that the evidence would justify a stop, if a directive has not helped.
-	Grave    bool
+	Grave bool
+	// Ignored means that earlier runs of the family have had that directive, and went on.
+	Ignored  bool
 	Evidence event.Evidence
 }
 
@@ -40,68 +54,81 @@ type StepNote struct {
 	SameAs int64
 }
 
-// State is what the signals remember of one run. The zero value is ready for a run's first event.
-type State struct {
-	m struct {
-		Call uint64
-		Seqs []int64
-		Open bool
-	}
+// Place ties an event to the rest of its run.
+type Place struct {
+	// Response numbers the model response that made the event.
+	Response int64
+	// Call is the seq of the call event that a tool event closes: 0 if there was none, and -1 if it is not known.
+	Call int64
 }
 
 // Observe takes the run's next event, which has a Seq and is no resend. It keeps none of e's bytes.
-func (s *State) Observe(e *event.Event, c *Config) (r Reading) {
-	if e.Type != event.Call && e.Type != event.Tool {
-		return r
+func (s *State) Observe(e *event.Event, at Place, c *Config) (r Reading) {
+	m := begin(s, e, at, c)
+	defer m.finish()
+	if m.tool.Trait == Exempt {
+		return Reading{Risk: s.risk(c)}
 	}
-	m := &s.m
-	if e.Type == event.Tool {
-		r.Step = &StepNote{Failed: e.Status == event.StatusError}
-		if m.Open {
-			m.Open = false
-			return r
+	switch e.Type {
+	case event.User:
+		m.observeTurn()
+	case event.Call:
+		m.observeCall()
+	case event.Tool:
+		r.Step = m.observeResult()
+	case event.Message:
+		m.observeMessage()
+	case event.Compact:
+		m.observeCompaction()
+	case event.Wait:
+		s.run.Turn.Rested = true
+	case event.End:
+		s.run.Family.Failed = e.Outcome != event.OutcomeSuccess && e.Outcome != ""
+	}
+	r.Findings = m.findings()
+	r.Recovered = m.recovered(r.Findings)
+	if r.Risk = s.risk(c); len(r.Findings) > 0 {
+		r.Risk = max(r.Risk, 0.6)
+	}
+	for _, f := range r.Findings {
+		if f.Grave {
+			r.Risk = 1
 		}
-	}
-	m.Open = e.Type == event.Call
-	if call := xxh3.HashSeed(e.Args, xxh3.HashString(e.Tool)); call != m.Call || e.Args == nil {
-		r.Recovered, m.Call, m.Seqs = len(m.Seqs) > 2, call, nil
-	}
-	m.Seqs = append(m.Seqs[max(0, len(m.Seqs)-15):], e.Seq)
-	warn, stop := int(c.NoProgress.Warn)+1, int(c.NoProgress.Stop)+1
-	if c.ExactRepeat.Calls > 0 {
-		warn, stop = c.ExactRepeat.Calls, c.ExactRepeat.Calls
-	}
-	n := len(m.Seqs)
-	r.Risk = min(1, float64(n-1)/float64(stop))
-	if n >= warn {
-		r.Findings = []Finding{{Reason: event.ExactRepeat, Grave: n >= stop, Evidence: event.Evidence{
-			Summary: fmt.Sprintf("%s was called %d times with the same arguments.", e.Tool, n),
-			Tool:    e.Tool, Seqs: append([]int64(nil), m.Seqs...), Count: float64(n),
-		}}}
 	}
 	return r
 }
 
-// Blocked says that the call just observed was not run.
-func (s *State) Blocked() { s.m.Open = false }
-
-// Forgive gives the run room after an operator has resumed it.
-func (s *State) Forgive() { *s = State{} }
-
-// Legacy returns at most 2 KiB for the run's children and for later attempts at its task.
-func (s *State) Legacy() []byte { return nil }
-
-// Inherit takes the Legacy of the run's parent and of the last attempt at its task. Either may be nil.
-func (s *State) Inherit(parent, attempt []byte, attemptKilled bool) {}
-
-// Size returns the bytes of heap that the state holds.
-func (s *State) Size() int { return 48 + 8*cap(s.m.Seqs) }
-
-// AppendBinary appends a snapshot of the state to b.
-func (s *State) AppendBinary(b []byte) ([]byte, error) {
-	data, err := json.Marshal(s.m)
-	return append(b, data...), err
+func (m *moment) findings() (found []Finding) {
+	if f := m.explainScore(); f != nil {
+		found = append(found, *f)
+	}
+	own := len(found)
+	for _, look := range limits {
+		if f := look(m); f != nil {
+			found = append(found, *f)
+		}
+	}
+	// A limit that the policy sets on calls is the plainer reason.
+	if own == 1 && len(found) > 1 && found[1].Evidence.Limit > 0 && found[1].Grave {
+		found[0], found[1] = found[1], found[0]
+	}
+	return found
 }
 
-// UnmarshalBinary replaces the state with a snapshot.
-func (s *State) UnmarshalBinary(data []byte) error { return json.Unmarshal(data, &s.m) }
+// freshStepsToRecover keeps one stray success from clearing a run's record.
+const freshStepsToRecover = 2
+
+func (m *moment) recovered(findings []Finding) bool {
+	r := m.run
+	if len(findings) > 0 {
+		r.Owed = freshStepsToRecover
+		return false
+	}
+	if r.Owed == 0 || m.credit == 0 {
+		return false
+	}
+	if r.Owed = max(0, r.Owed-m.credit); r.Owed == 0 && (r.Score.Now*2 > points(m.config.NoProgress.Warn) || m.streakStands()) {
+		r.Owed = 1
+	}
+	return r.Owed == 0
+}

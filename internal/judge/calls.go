@@ -6,6 +6,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/signals"
 )
 
 const maxOpenCalls = 64
@@ -35,26 +36,26 @@ type openCall struct {
 	Uncounted bool `json:"uncounted,omitzero"`
 }
 
-// track returns the number of the model response that made an event, and whether the event adds a step.
-func (c *calls) track(e *event.Event, stopped bool) (response int64, isStep bool) {
+// track returns an event's place among the calls and responses, and whether it adds a step.
+func (c *calls) track(e *event.Event, stopped bool) (place signals.Place, isStep bool) {
 	c.closedTool = ""
 	switch e.Type {
 	case event.Call:
 		c.respond(e)
 		c.open(openCall{ID: nameHash(e.CallID), Tool: shorten(e.Tool, maxToolBytes), Seq: e.Seq, Response: c.Response, Uncounted: stopped})
-		return c.Response, !stopped
+		return signals.Place{Response: c.Response}, !stopped
 	case event.Tool:
 		if i := c.find(e); i >= 0 {
 			call := c.Open[i]
 			c.Open, c.closedTool = slices.Delete(c.Open, i, i+1), call.Tool
-			return call.Response, call.Uncounted
+			return signals.Place{Response: call.Response, Call: call.Seq}, call.Uncounted
 		}
 		if c.Forgotten > 0 {
 			c.Forgotten--
-			return c.Response, false
+			return signals.Place{Response: c.Response, Call: -1}, false
 		}
 		c.respond(e)
-		return c.Response, true
+		return signals.Place{Response: c.Response}, true
 	case event.Message:
 		// A message that shares its batch with the calls was said along with them.
 		if c.respond(e) {
@@ -64,7 +65,7 @@ func (c *calls) track(e *event.Event, stopped bool) (response int64, isStep bool
 		c.Batch = 0
 		c.abandon()
 	}
-	return c.Response, false
+	return signals.Place{Response: c.Response}, false
 }
 
 // respond reports whether the event begins a new model response.

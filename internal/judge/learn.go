@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/zeebo/xxh3"
 
 	"github.com/unloop/unloop/event"
@@ -111,23 +110,6 @@ func clip(text string, limit int) string {
 }
 
 func toolName(tool string) string { return cmp.Or(clip(tool, maxToolBytes), "A tool") }
-
-// errorText returns the start of a failed result, without the JSON around it where that is plain to see.
-func errorText(result []byte) string {
-	var value any
-	if json.Unmarshal(result, &value) == nil {
-		for _, field := range []string{"error", "code", "reason", "message"} {
-			if object, ok := value.(map[string]any); ok && object[field] != nil && object[field] != true {
-				value = object[field]
-			}
-		}
-		if text, ok := value.(string); ok {
-			return clip(text, maxErrorBytes)
-		}
-		result, _ = json.Marshal(value, json.Deterministic(true))
-	}
-	return clip(string(result), maxErrorBytes)
-}
 
 // keepLast appends to a list that holds at most limit items.
 func keepLast[T any](list []T, item T, limit int) []T {

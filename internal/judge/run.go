@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/excerpt"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/policy"
 	"github.com/unloop/unloop/signals"
@@ -100,9 +101,9 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 	r.learn(e, g)
 	r.bind(g)
 	r.advance(e, at.UTC())
-	response, isStep := s.Calls.track(e, s.Standing != nil)
+	place, isStep := s.Calls.track(e, s.Standing != nil)
 	r.count(e, isStep)
-	reading := r.signals.Observe(e, &r.terms.rules.Signals)
+	reading := r.signals.Observe(e, place, &r.terms.rules.Signals)
 	s.Risk = reading.Risk
 	if reading.Recovered || e.Type == event.End && e.Outcome == event.OutcomeSuccess && s.Standing == nil {
 		r.creditRecovery()
@@ -111,7 +112,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 	out := Outcome{Step: reading.Step, Findings: reading.Findings}
 	reply := s.Standing
 	if e.Type != event.End {
-		if c := r.decide(e, reading, response, at); c != nil {
+		if c := r.decide(e, reading, place.Response, at); c != nil {
 			c.Seq, c.Blocked = seq, e.Type == event.Call
 			out.Commands = r.issue(c)
 			if !c.Shadow {
@@ -120,7 +121,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 		}
 	}
 	if out.Verdict = r.answer(e, seq, reply); out.Verdict.Blocked {
-		r.signals.Blocked()
+		r.signals.Blocked(&r.terms.rules.Signals)
 		s.Calls.blockLatest()
 	}
 	r.schedule()
@@ -179,7 +180,7 @@ func (r *Run) checkTerminal(e *event.Event) *event.Command {
 	}
 	c := r.proposeOnce(&signals.Finding{Reason: event.TerminalError, Evidence: event.Evidence{
 		Summary: toolName(tool) + " reported a terminal error; " + outlook + ".",
-		Tool:    tool, Seqs: []int64{e.Seq}, Error: errorText(e.Result),
+		Tool:    tool, Seqs: []int64{e.Seq}, Error: excerpt.Failure(e.Result),
 	}})
 	if c != nil {
 		c.Retryable = new(e.Retryable)

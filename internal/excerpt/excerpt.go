@@ -1,0 +1,34 @@
+// Package excerpt takes the few words from a failed result that say what went wrong.
+package excerpt
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+const maxBytes = 160
+
+// volatile matches what differs each time one failure is met: clocks, ids, long numbers and durations.
+var volatile = regexp.MustCompile(`[\w-]*\d:\d\d[\w:.+-]*|\b[\w-]*(?:\d{4}|\d[a-f]+\d+[a-f])[\w-]*|\b\d+(?:\.\d+)?m?s\b`)
+
+// Failure returns the start of a result's text, without the JSON around it where that is plain to see, and with volatile text masked.
+func Failure(result []byte) string {
+	var value any
+	if json.Unmarshal(result, &value) == nil {
+		for _, field := range []string{"error", "stderr", "code", "reason", "message"} {
+			if object, ok := value.(map[string]any); ok && object[field] != nil && object[field] != true && object[field] != "" {
+				value = object[field]
+			}
+		}
+		if text, ok := value.(string); ok {
+			result = []byte(text)
+		} else {
+			result, _ = json.Marshal(value, json.Deterministic(true))
+		}
+	}
+	text := volatile.ReplaceAllLiteralString(string(result[:min(len(result), 4*maxBytes)]), "#")
+	text = strings.Join(strings.Fields(text), " ")
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxBytes)], ""))
+}

@@ -1,0 +1,128 @@
+package signals
+
+import (
+	"github.com/zeebo/xxh3"
+
+	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/signals/internal/text"
+)
+
+// answer is what a result tells the run. Noise and words that echo the call are no part of it. Sizes are in half words.
+type answer struct {
+	known bool
+	// digest is the same for results that say the same, in any order. gist overlooks their figures too.
+	digest, gist uint64
+	size         int
+	// echoed is the size of what only repeats the call.
+	echoed int
+	// news is the size of the phrases that the run has not met, and newWords that of the words.
+	news, newWords int
+	// figures counts the answer's figures, and newFigures those in phrases that are known but for them.
+	figures, newFigures int
+	// gauge is the sum of the whole numbers.
+	gauge int32
+	cues  text.Cues
+	// failed is by the status, or by the words of a short result.
+	failed bool
+}
+
+const (
+	// An answer up to bareAnswer says little more than that the call was made.
+	bareAnswer = 16
+	// In a result longer than shortResult, the word "error" is more likely content than a failure.
+	shortResult = 300
+)
+
+func (a *answer) bare() bool { return a.size <= bareAnswer && !a.failed }
+
+// empty is true when the call found nothing, or got only its own words back.
+func (a *answer) empty() bool {
+	return a.cues&text.Nothing != 0 || a.size == 0 && a.echoed > 0
+}
+
+func (m *moment) readAnswer() answer {
+	e, t := m.event, &m.text
+	a := answer{known: e.Result != nil, failed: e.Status == event.StatusError}
+	if !a.known {
+		return a
+	}
+	t.ReadResult(e.Result, m.config.omitFromResult(&m.tool))
+	a.cues = t.Cues
+	a.failed = a.failed || t.Cues&text.Failure != 0 && t.Size <= shortResult
+	for words := range t.Phrases {
+		m.readPhrase(words, &a)
+	}
+	// What was cut from a result may be where it differs.
+	if e.ResultDigest != "" {
+		cut := xxh3.HashString(e.ResultDigest)
+		if a.digest += cut; !m.knowsPhrase(cut, whole) {
+			a.newFigures++
+			m.learnPhrase(cut, whole)
+		}
+	}
+	return a
+}
+
+// phrase holds the hashes of a phrase: with and without what echoes the call, and with and without figures.
+type phrase struct {
+	full, own, fullShape, ownShape uint64
+	size, figures                  int
+}
+
+func (m *moment) readPhrase(words []text.Word, a *answer) {
+	var p phrase
+	for _, w := range words {
+		if w.Kind == text.Noise {
+			continue
+		}
+		echoes := w.Kind != text.Key && m.echo.has(shortHash(w))
+		p.full = text.Mix(p.full, w.Hash)
+		switch {
+		case w.Kind == text.Figure && !echoes:
+			p.own, p.figures, a.gauge = text.Mix(p.own, w.Hash), p.figures+1, a.gauge+w.Value
+		case w.Kind == text.Figure:
+			a.echoed += int(w.Size)
+		case echoes:
+			p.fullShape, a.echoed = text.Mix(p.fullShape, w.Hash), a.echoed+int(w.Size)
+		default:
+			p.own, p.fullShape, p.ownShape = text.Mix(p.own, w.Hash), text.Mix(p.fullShape, w.Hash), text.Mix(p.ownShape, w.Hash)
+			if w.Kind == text.Plain {
+				p.size += int(w.Size)
+			}
+		}
+	}
+	a.digest, a.gist = a.digest+p.own, a.gist+p.ownShape
+	a.size, a.figures = a.size+p.size+2*p.figures, a.figures+p.figures
+
+	if m.knowsPhrase(p.full, told) {
+		// An id in a known phrase may still be the next call's subject, such as a cursor.
+		for _, w := range words {
+			if w.Kind == text.Noise {
+				m.learnWord(w.Hash, told)
+			}
+		}
+		return
+	}
+	isNews := false
+	switch {
+	case p.size+p.figures == 0, p.own != p.full && m.knowsPhrase(p.own, told):
+	case p.size == 0, m.knowsPhrase(p.fullShape, shaped), p.ownShape != p.fullShape && m.knowsPhrase(p.ownShape, shaped):
+		a.newFigures += p.figures
+	default:
+		a.news, isNews = a.news+p.size, true
+	}
+	for _, w := range words {
+		if isNews && w.Kind == text.Plain && !m.echo.has(shortHash(w)) && !m.knowsWord(w.Hash, told) && !m.knowsWord(w.Hash, passed) {
+			a.newWords += int(w.Size)
+		}
+		if w.Kind != text.Plain || !m.echo.has(shortHash(w)) {
+			m.learnWord(w.Hash, told)
+		}
+	}
+	m.learnPhrase(p.full, told)
+	m.learnPhrase(p.fullShape, shaped)
+	if p.own != p.full {
+		m.learnPhrase(p.own, told)
+		m.learnPhrase(p.ownShape, shaped)
+	}
+}

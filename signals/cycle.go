@@ -1,0 +1,61 @@
+package signals
+
+import (
+	"slices"
+
+	"github.com/unloop/unloop/event"
+)
+
+// cycle names a loop that goes through the same calls in the same order, with or without stray steps between.
+func cycle(m *moment) *Finding {
+	steps := m.steps().where(func(s *step) bool { return !s.is(paused) || s.Seq == m.step.Seq })
+	period, matched := longestRepeat(withoutStrays(steps))
+	if period == 0 {
+		// In its second round, most of a long cycle still looks like strays.
+		period, matched = longestRepeat(steps)
+	}
+	if period == 0 {
+		return nil
+	}
+	round := matched.last(period)
+	tools, rounds := spell(round.tools()), (len(matched)+period-1)/period
+	writes := round.where(func(s *step) bool { return s.is(acked) })
+
+	var f *Finding
+	switch {
+	case period <= 4 && len(writes) == 2 && writes[0].Sketch.Likeness(&writes[1].Sketch) >= alike/3:
+		f = m.finding(event.Cycle, "undo", matched, "Calls to %s have undone each other for %d rounds.", spell(writes.tools()), rounds)
+	case m.run.Turn.Compacted > matched[0].Seq:
+		f = m.finding(event.Cycle, "reread", matched, "After each compaction the run makes the same %d calls to %s again, and changes nothing.", period, tools)
+	default:
+		f = m.finding(event.Cycle, "", matched, "The same %d calls to %s have come round %d times, with nothing new.", period, tools, rounds)
+	}
+	f.Evidence.Period, f.Evidence.Count = period, float64(rounds)
+	return f
+}
+
+// withoutStrays drops the steps whose call was made only once.
+func withoutStrays(t trail) trail {
+	return t.where(func(s *step) bool {
+		return s.Call != 0 && slices.ContainsFunc(t, func(other step) bool { return other.Call == s.Call && other.Seq != s.Seq })
+	})
+}
+
+// longestRepeat returns the period that explains most of the trail's end, and the steps that it explains.
+// The period is 0 if none does, or if one call alone explains as much.
+func longestRepeat(t trail) (period int, matched trail) {
+	best := 0
+	for p := 1; p < len(t); p++ {
+		repeats := 0
+		for i := len(t) - 1; i >= p && t[i].Call != 0 && t[i].Call == t[i-p].Call; i-- {
+			repeats++
+		}
+		if repeats > best {
+			best, period = repeats, p
+		}
+	}
+	if period < 2 || best < min(period, 6) || best < 3 {
+		return 0, nil
+	}
+	return period, t.last(best + period)
+}

@@ -1,0 +1,79 @@
+package signals
+
+import (
+	"slices"
+
+	"github.com/unloop/unloop/event"
+)
+
+// A failure that stays away for more than streakGap steps is over.
+var streakGap = 5
+
+// streak returns the latest steps that met the failure of the step at end, each within streakGap of the next.
+// A failure that the same call later got past does not count.
+func (t trail) streak(end int) (steps trail) {
+	for i, next := end, end; i >= 0 && next-i <= streakGap; i-- {
+		s := &t[i]
+		if !s.is(failed) || s.Gist != t[end].Gist || s.is(listed) || s.is(parallel) && next == i+1 {
+			continue
+		}
+		if last := t.latest(s.Call); last > i && !t[last].is(failed) {
+			break
+		}
+		steps, next = append(steps, *s), i
+	}
+	slices.Reverse(steps)
+	return steps
+}
+
+// streakStands reports whether one of the last steps is part of a streak that makes a finding.
+func (m *moment) streakStands() bool {
+	t, limit := m.run.Trail, m.config.ErrorStreak.Failures
+	for i := max(0, len(t)-streakGap); i < len(t) && limit > 0; i++ {
+		if t[i].is(failed) && len(t.streak(i)) >= limit {
+			return true
+		}
+	}
+	return false
+}
+
+var graveStreak = 14
+var failsToWarn, failsToStop = 7, 10
+
+// errorStreakLimit finds one failure met again and again, whatever else the run does in between,
+// and variations of a call that keep failing, whatever the failure.
+func errorStreakLimit(m *moment) *Finding {
+	t, limit := m.run.Trail, m.config.ErrorStreak.Failures
+	if limit == 0 || m.event.Type != event.Tool || m.step == nil || !m.step.is(failed) || m.step.is(listed) {
+		return nil
+	}
+	if steps := t.streak(len(t) - 1).where(func(s *step) bool { return !s.is(patient) }); len(steps) >= limit && m.step.Gist > 1 {
+		f := m.sameFailure(steps)
+		f.Grave = len(steps) >= limit*graveStreak/8
+		return f
+	}
+	failures := t.last(failsToStop + 2).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
+	if len(failures) < failsToWarn || !m.step.is(varied) {
+		return nil
+	}
+	f := m.finding(event.ErrorStreak, "", failures, "%d variations of one call to %s have failed.", len(failures), spell(failures.tools()))
+	f.Grave = len(failures) >= failsToStop
+	return f
+}
+
+// errorStreak names a loop that is mostly one failure, met by different calls.
+func errorStreak(m *moment) *Finding {
+	if !m.step.is(failed) {
+		return nil
+	}
+	t := m.steps()
+	steps := t.streak(len(t) - 1)
+	if len(steps) < 3 {
+		return nil
+	}
+	return m.sameFailure(steps)
+}
+
+func (m *moment) sameFailure(steps trail) *Finding {
+	return m.finding(event.ErrorStreak, "", steps, "%d calls to %s met the same failure.", len(steps), spell(steps.tools()))
+}

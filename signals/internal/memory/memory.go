@@ -1,0 +1,129 @@
+// Package memory is a set of hashes that has a bounded size and forgets its oldest members.
+package memory
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/bits"
+	"slices"
+)
+
+// A Set is a queue of Bloom filters, each twice the size of the last up to a limit. A filter is retired
+// before it is crowded, so that the chance of a false "known" stays near 1% however long a run is.
+const (
+	firstCells = 128
+	maxCells   = 1024
+	// A member sets up to five bits of one 64-bit cell.
+	bitsPerMember = 5
+	// A filter is full when this many bits of each cell are set, on average.
+	fullBits = 16
+)
+
+// Set is empty when zero.
+type Set struct {
+	// filters are newest first.
+	filters [][]uint64
+	// used counts the bits set in the newest filter.
+	used int
+}
+
+func locate(hash uint64, cells int) (cell int, mask uint64) {
+	h := hash * 0x9e3779b97f4a7c15
+	h ^= h >> 32
+	h *= 0xd6e8feb86659fd93
+	return int(h>>52) & (cells - 1), 1<<(h>>22&63) | 1<<(h>>28&63) | 1<<(h>>34&63) | 1<<(h>>40&63) | 1<<(h>>46&63)
+}
+
+// Has reports whether the hash was added and is not yet forgotten.
+func (s *Set) Has(hash uint64) bool {
+	cell, mask := locate(hash, maxCells)
+	for _, filter := range s.filters {
+		if filter[cell&(len(filter)-1)]&mask == mask {
+			return true
+		}
+	}
+	return false
+}
+
+// Add adds the hashes, whose order makes no difference, and keeps the set within maxBytes.
+// Of more hashes than a filter holds, it keeps a sample.
+func (s *Set) Add(hashes []uint64, maxBytes int) {
+	if len(hashes) == 0 {
+		return
+	}
+	need := len(hashes) * bitsPerMember
+	// Some of the hashes are known or repeated, so half of them have to fit.
+	if len(s.filters) == 0 || s.used+need/2 > len(s.filters[0])*fullBits {
+		s.grow(need/2, maxBytes)
+	}
+	filter := s.filters[0]
+	oneIn := uint64(need/(len(filter)*fullBits*2) + 1)
+	for _, hash := range hashes {
+		if oneIn > 1 && hash>>8%oneIn != 0 {
+			continue
+		}
+		cell, mask := locate(hash, len(filter))
+		s.used += bits.OnesCount64(mask &^ filter[cell])
+		filter[cell] |= mask
+	}
+}
+
+func (s *Set) grow(need, maxBytes int) {
+	cells := firstCells
+	if len(s.filters) > 0 {
+		cells = 2 * len(s.filters[0])
+	}
+	for cells*fullBits < need {
+		cells *= 2
+	}
+	s.filters, s.used = slices.Insert(s.filters, 0, make([]uint64, min(cells, maxCells))), 0
+	for s.Size() > maxBytes {
+		s.filters = slices.Delete(s.filters, len(s.filters)-1, len(s.filters))
+	}
+}
+
+// Size returns the bytes that the filters take.
+func (s *Set) Size() (size int) {
+	for _, filter := range s.filters {
+		size += 8 * len(filter)
+	}
+	return size
+}
+
+// Append appends the set to b: the number of filters, then each one's length and cells.
+func (s *Set) Append(b []byte) []byte {
+	b = append(b, byte(len(s.filters)))
+	for _, filter := range s.filters {
+		b = binary.LittleEndian.AppendUint16(b, uint16(len(filter)))
+		b, _ = binary.Append(b, binary.LittleEndian, filter)
+	}
+	return b
+}
+
+var errDamaged = errors.New("a filter is cut short or has an impossible size")
+
+// Parse reads what Append wrote, and returns the bytes after it.
+func Parse(b []byte) (s Set, rest []byte, err error) {
+	if len(b) == 0 {
+		return s, nil, errDamaged
+	}
+	count, b := int(b[0]), b[1:]
+	for range count {
+		if len(b) < 2 {
+			return s, nil, errDamaged
+		}
+		cells := int(binary.LittleEndian.Uint16(b))
+		if bits.OnesCount(uint(cells)) != 1 || cells > maxCells || len(b) < 2+8*cells {
+			return s, nil, errDamaged
+		}
+		filter := make([]uint64, cells)
+		_, _ = binary.Decode(b[2:], binary.LittleEndian, filter)
+		s.filters, b = append(s.filters, filter), b[2+8*cells:]
+	}
+	if count > 0 {
+		for _, cell := range s.filters[0] {
+			s.used += bits.OnesCount64(cell)
+		}
+	}
+	return s, b, nil
+}

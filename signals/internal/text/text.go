@@ -1,0 +1,76 @@
+// Package text reads arguments, results and messages as hashed words and phrases.
+// What it reports never depends on JSON's key order, spacing or escapes.
+package text
+
+import "regexp"
+
+// Kind says how much a word can tell.
+type Kind uint8
+
+// The kinds of word.
+const (
+	Plain  Kind = iota // letters
+	Figure             // holds a digit: a count, a date, a numbered name
+	Noise              // differs from one call to the next by itself: a clock, a duration, a pid, an opaque id
+	Key                // part of a JSON field's name
+)
+
+// Word is a run of letters and digits, or one character of a script that has no spaces.
+type Word struct {
+	Hash uint64
+	Kind Kind
+	// Size is 2 for a word and 1 for a character, so that a sentence is about as long in any script.
+	Size uint8
+	// Value is set for a whole number.
+	Value int32
+}
+
+// Text is one reading. Its zero value is ready, and it can be used again.
+type Text struct {
+	Words []Word
+	// ends are the positions in Words at which phrases end.
+	ends []int32
+	// Size is the length in half words, field names apart.
+	Size int
+	Cues Cues
+	// Exact is the same for equal JSON values. Loose also overlooks case, white space and the quotes around a number.
+	Exact, Loose uint64
+
+	omit   Omit
+	walker walker
+}
+
+// Omit names what a reading leaves out.
+type Omit struct {
+	Fields [2][]string
+	Masks  [2][]*regexp.Regexp
+}
+
+// Phrases yields the text in pieces that stay the same when the text around them changes.
+func (t *Text) Phrases(yield func([]Word) bool) {
+	var start int32
+	for _, end := range t.ends {
+		if !yield(t.Words[start:end]) {
+			return
+		}
+		start = end
+	}
+}
+
+// ReadPlain reads text that is not JSON.
+func (t *Text) ReadPlain(s string) {
+	t.reset(Omit{})
+	t.walker.scratch = append(t.walker.scratch[:0], s...)
+	t.Exact = t.readString(t.walker.scratch, field{})[0]
+}
+
+func (t *Text) reset(omit Omit) {
+	t.Words, t.ends, t.omit = t.Words[:0], t.ends[:0], omit
+	t.Size, t.Cues, t.Exact, t.Loose = 0, 0, 0, 0
+}
+
+// Mix folds b into the hash a. Order matters.
+func Mix(a, b uint64) uint64 {
+	h := (a<<23 | a>>41 ^ b) * 0x9e3779b97f4a7c15
+	return h ^ h>>29 + 1
+}

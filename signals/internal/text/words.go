@@ -1,0 +1,162 @@
+package text
+
+import (
+	"unicode"
+	"unicode/utf8"
+)
+
+// What a character is to the splitter.
+const (
+	letter uint8 = 1 << iota
+	digit
+	joiner  // stays inside a word between digits: 3.14, 10:04, 2026-01-05
+	stop    // ends a phrase when a space follows
+	newline // ends a phrase
+	wide    // the start of a character beyond ASCII
+)
+
+var classes = func() (table [256]uint8) {
+	for c := range table {
+		switch {
+		case c >= utf8.RuneSelf:
+			table[c] = wide
+		case unicode.IsLetter(rune(c)):
+			table[c] = letter
+		case unicode.IsDigit(rune(c)):
+			table[c] = digit
+		}
+	}
+	table['\n'], table['\r'] = newline, newline
+	table['.'], table[':'], table['-'] = joiner|stop, joiner, joiner
+	table[','], table[';'], table['!'], table['?'] = stop, stop, stop, stop
+	return table
+}()
+
+const (
+	hashPrime = 0x100000001b3
+	// A phrase longer than longPhrase words ends at a word that its own hash picks.
+	longPhrase = 12
+	// A word of opaqueLength characters that keeps switching between letters and digits is an id.
+	opaqueLength, opaqueSwitches = 8, 3
+)
+
+// split adds the words of s, and closes each phrase but the last.
+func (t *Text) split(s []byte) {
+	for i := 0; i < len(s); {
+		switch class := classes[s[i]]; {
+		case class&(letter|digit) != 0:
+			i = t.word(s, i)
+		case class&wide != 0:
+			i = t.wideWord(s, i)
+		default:
+			if i++; class&newline != 0 || class&stop != 0 && i < len(s) && s[i] == ' ' {
+				t.endPhrase()
+			}
+		}
+	}
+}
+
+// word adds the word that starts at s[start], and returns its end.
+func (t *Text) word(s []byte, start int) int {
+	var hash uint64
+	i := start
+	for ; i < len(s) && classes[s[i]] == letter; i++ {
+		hash = (hash ^ uint64(s[i]|' ')) * hashPrime
+	}
+	if i < len(s) && classes[s[i]] == digit {
+		return t.figure(s, start)
+	}
+	if i < len(s) && classes[s[i]] == wide {
+		return t.wideWord(s, start)
+	}
+	t.add(Word{Hash: hash, Size: 2})
+	return i
+}
+
+// figure adds a word that holds a digit.
+func (t *Text) figure(s []byte, start int) int {
+	var hash uint64
+	var value int32
+	var seen, last uint8
+	switches, clock, i := 0, false, start
+	for ; i < len(s); i++ {
+		class := classes[s[i]]
+		if class&joiner != 0 && i+1 < len(s) && joins(s[i], last, classes[s[i+1]], i-start) {
+			class, clock = joiner, clock || s[i] == ':'
+		} else if class&(letter|digit) == 0 {
+			break
+		} else if class != last && last != 0 {
+			switches++
+		}
+		hash, value = (hash^uint64(s[i]|' '))*hashPrime, value*10+int32(s[i]-'0')
+		seen, last = seen|class, class
+	}
+	w := Word{Hash: hash, Kind: Figure, Size: 2}
+	if seen == digit && i-start < 10 {
+		w.Value = value
+	}
+	opaque := i-start >= opaqueLength && (switches >= opaqueSwitches && seen&letter != 0 || seen == digit && i-start >= 10)
+	if clock || opaque || isHandle(s, start, i) || isDuration(s[start:]) || t.followsNoisyName() {
+		w.Kind = Noise
+	}
+	if i < len(s) && (s[i] == '%' || s[i] == '/') {
+		t.Cues |= Fraction
+	}
+	t.add(w)
+	return i
+}
+
+// joins keeps numbers, dates and clocks whole, and the groups of a UUID.
+func joins(c, before, after uint8, length int) bool {
+	return before == digit && after == digit || c == '-' && length >= opaqueLength && after&(letter|digit) != 0
+}
+
+// wideWord is word for any script.
+func (t *Text) wideWord(s []byte, start int) int {
+	var hash uint64
+	for i := start; ; {
+		r, size := utf8.DecodeRune(s[i:])
+		alone := standsAlone(r)
+		switch {
+		case !alone && size > 0 && (unicode.IsLetter(r) || unicode.IsMark(r)):
+			hash, i = (hash^uint64(unicode.ToLower(r)))*hashPrime, i+size
+			continue
+		case i > start:
+			t.add(Word{Hash: hash, Size: 2})
+			return i
+		case alone, unicode.Is(unicode.So, r):
+			t.add(Word{Hash: uint64(r) * hashPrime, Size: 1})
+		case unicode.IsDigit(r):
+			t.add(Word{Hash: uint64(r) * hashPrime, Kind: Figure, Size: 1})
+		case unicode.Is(unicode.Terminal_Punctuation, r):
+			t.endPhrase()
+		}
+		return i + size
+	}
+}
+
+// standsAlone is true in the scripts that put no spaces between words.
+func standsAlone(r rune) bool {
+	return r >= 0x0e00 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+}
+
+func (t *Text) add(w Word) {
+	t.Words = append(t.Words, w)
+	t.Size += int(w.Size)
+	if len(t.Words)-t.phraseStart() >= longPhrase && w.Kind == Plain && w.Hash>>20&3 == 0 {
+		t.endPhrase()
+	}
+}
+
+func (t *Text) phraseStart() int {
+	if len(t.ends) == 0 {
+		return 0
+	}
+	return int(t.ends[len(t.ends)-1])
+}
+
+func (t *Text) endPhrase() {
+	if len(t.Words) > t.phraseStart() {
+		t.ends = append(t.ends, int32(len(t.Words)))
+	}
+}

@@ -1,0 +1,28 @@
+package signals
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/unloop/unloop/event"
+)
+
+// resultSize finds one result that is too large to be of use. That alone is never grave.
+func resultSize(m *moment) *Finding {
+	e, limit := m.event, m.config.ResultSize.Bytes
+	if limit == 0 || e.Type != event.Tool || m.step == nil || max(e.ResultBytes, int64(len(e.Result))) <= limit {
+		return nil
+	}
+	size := e.ResultBytes
+	if size == 0 {
+		// Spacing and escapes are not what the model reads.
+		result := jsontext.Value(e.Result).Clone()
+		_ = result.Format()
+		size = int64(len(result))
+	}
+	if size <= limit {
+		return nil
+	}
+	f := m.finding(event.ResultSize, "", trail{*m.step}, "%s returned %d bytes.", name(m.step.Tool), size)
+	f.Evidence.Count, f.Evidence.Limit = float64(size), float64(limit)
+	return f
+}

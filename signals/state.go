@@ -1,0 +1,89 @@
+package signals
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/unloop/unloop/signals/internal/memory"
+)
+
+// What a run remembers at most. Past that it forgets the oldest, and so errs toward seeing news.
+const (
+	phraseBytes = 24 << 10
+	wordBytes   = 16 << 10
+)
+
+// State is what the signals remember of one run. The zero value is ready for a run's first event.
+type State struct {
+	// phrases holds what the run has read, written and said, and words the words of it.
+	phrases, words memory.Set
+	run            run
+}
+
+// run is the part of the state that a snapshot holds as JSON.
+type run struct {
+	Trail   trail     `json:"trail,omitempty"`
+	Pending []pending `json:"pending,omitempty"`
+	Score   score     `json:"score,omitzero"`
+	// Owed is how many fresh steps the run needs before it has recovered from a finding.
+	Owed int `json:"owed,omitzero"`
+	// Epoch rises whenever the world may have changed, after which a call is worth making again.
+	Epoch uint64 `json:"epoch,omitzero"`
+	// Clock is the time of the last event that was not a call, in Unix milliseconds.
+	Clock int64 `json:"clock,omitzero"`
+	// Failure is the start of the failure behind the latest finding.
+	Failure string `json:"failure,omitzero"`
+
+	Turn     turn     `json:"turn,omitzero"`
+	Made     made     `json:"made,omitzero"`
+	Velocity pace     `json:"velocity,omitzero"`
+	Talk     chatter  `json:"talk,omitzero"`
+	Context  context  `json:"context,omitzero"`
+	Family   relation `json:"family,omitzero"`
+}
+
+// Forgive gives the run room after an operator has resumed it. The run keeps what it has learned.
+func (s *State) Forgive() {
+	s.run = run{Epoch: s.run.Epoch + 1, Clock: s.run.Clock, Turn: s.run.Turn}
+}
+
+// Size returns the bytes of heap that the state holds.
+func (s *State) Size() int {
+	r := &s.run
+	size := int(unsafe.Sizeof(*s)) + s.phrases.Size() + s.words.Size() + len(r.Failure) +
+		cap(r.Trail)*int(unsafe.Sizeof(step{})) + cap(r.Pending)*int(unsafe.Sizeof(pending{})) +
+		8*(cap(r.Made.Calls)+cap(r.Talk.Seqs)) + 4*(cap(r.Family.Own)+cap(r.Family.Known)+cap(r.Family.Rut))
+	for _, p := range r.Pending {
+		size += 2 * cap(p.Words)
+	}
+	return size
+}
+
+// snapshotFormat is a snapshot's first byte. After it come the two memories, and the rest as JSON.
+const snapshotFormat = 1
+
+// AppendBinary appends a snapshot of the state to b.
+func (s *State) AppendBinary(b []byte) ([]byte, error) {
+	rest, err := json.Marshal(&s.run)
+	return append(s.words.Append(s.phrases.Append(append(b, snapshotFormat))), rest...), err
+}
+
+// UnmarshalBinary replaces the state with a snapshot.
+func (s *State) UnmarshalBinary(data []byte) error {
+	if len(data) == 0 || data[0] != snapshotFormat {
+		return fmt.Errorf("the signals' snapshot is not in format %d", snapshotFormat)
+	}
+	var restored State
+	var errs [3]error
+	restored.phrases, data, errs[0] = memory.Parse(data[1:])
+	restored.words, data, errs[1] = memory.Parse(data)
+	errs[2] = json.Unmarshal(data, &restored.run)
+	if err := errors.Join(errs[:]...); err != nil {
+		return fmt.Errorf("the signals' snapshot is damaged: %w", err)
+	}
+	*s = restored
+	return nil
+}
