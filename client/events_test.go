@@ -12,6 +12,7 @@ import (
 
 	"github.com/unloop/unloop/client"
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/testbed"
 )
 
@@ -38,6 +39,26 @@ func TestTheDetectorLearnsWhatTheRunIsAndSpends(t *testing.T) {
 			r.Errorf("the calls of one response have the batches %q and %q", calls[0].Batch, calls[1].Batch)
 		}
 	})
+}
+
+func TestAGradeAndLastWordsCountAlsoAfterAnExit(t *testing.T) {
+	r, _, run := startRun(t)
+	run.Grade(0.5)
+	run.Grade(7)
+	_ = run.End(nil)
+	r.awaitEnd(run)
+	if ends := r.stored(run, event.End); len(ends) != 1 || *ends[0].Grade != 0.5 || !strings.Contains(r.log.String(), "7 is not from 0 to 1") {
+		t.Errorf("got %+v\n%s", ends[0], r.log.String())
+	}
+
+	ctx, run := r.start(r.client(client.Options{}), client.RunOptions{})
+	_, _ = client.GiveUp().Call(ctx, "No such order.")
+	run.Responded(client.Response{Text: "Sorry.", OutputTokens: 3})
+	run.Grade(0)
+	report := r.await(run, "graded", func(report *model.RunReport) bool { return report.Counts.Events == 4 })
+	if last := r.stored(run, event.End)[2]; report.Outcome != event.OutcomeGaveUp || report.Counts.OutputTokens != 3 || *last.Grade != 0 {
+		t.Errorf("got %+v", report)
+	}
 }
 
 // NATS carries events as the client wrote them, where HTTP would redact them once more.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"maps"
 	"os"
 	"strings"
@@ -59,6 +58,7 @@ type Run struct {
 	response response
 	spending
 	writes  map[string]*write
+	grade   *float64
 	outcome event.Outcome
 	endedAt time.Time
 }
@@ -170,6 +170,10 @@ func (r *Run) Responded(answer Response) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.outcome != "" {
+		// The last words after an exit cost money too. Any other type of event would reopen the run.
+		again := event.Event{Type: event.End, Outcome: r.outcome}
+		(&response{Response: answer}).attach(&again)
+		r.enqueue(&again, nil)
 		return
 	}
 	r.flushResponse()
@@ -232,36 +236,4 @@ func (r *Run) complete(e *event.Event) {
 	if e.Type == event.End {
 		r.outcome, r.endedAt = cmp.Or(e.Outcome, event.OutcomeSuccess), time.Now()
 	}
-}
-
-// End closes the run and cancels its context. The outcome is killed after a kill, else failure if err
-// is not nil, else success; one that is already set, as by give_up, stays.
-// End returns err, or the *KilledError of a killed run, so that a kill never looks like a success.
-func (r *Run) End(err error) error {
-	outcome := event.OutcomeSuccess
-	if killed, ok := errors.AsType[*KilledError](context.Cause(r.ctx)); ok {
-		outcome, err = event.OutcomeKilled, killed
-	} else if err != nil {
-		outcome = event.OutcomeFailure
-	}
-	r.end(outcome, "")
-	r.cancel(ErrEnded)
-	return err
-}
-
-func (r *Run) end(outcome event.Outcome, text string) {
-	text = r.client.redactor.Text(text)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.outcome == "" {
-		r.flushResponse()
-		r.enqueue(&event.Event{Type: event.End, Outcome: outcome, Text: text}, nil)
-	}
-}
-
-// Outcome says how the run ended. It is empty until then.
-func (r *Run) Outcome() event.Outcome {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.outcome
 }
