@@ -66,7 +66,7 @@ func (w *Watch) applyBrakes(ctx context.Context, settings *model.Settings, p *po
 			continue
 		}
 		why := fmt.Sprintf("%d of its last %d runs were killed, past the limit of %.4g%%", a.killed, a.runs, 100*float64(brake.KillShare))
-		_, err := w.Detector.ChangeSettings(ctx, byBrake, "brake "+agent+" to steer", func(s *model.Settings) error {
+		_, err := w.Detector.ChangeSettings(ctx, byBrake, fmt.Sprintf("braked agent %q to steer: %s", agent, why), func(s *model.Settings) error {
 			if !void(s) {
 				s.Brakes = append(s.Brakes, model.Brake{Agent: agent, Mode: string(policy.Steer), By: byBrake, Why: why, At: now})
 			}
