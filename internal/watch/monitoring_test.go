@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,12 +36,14 @@ type stack struct {
 	prometheus string
 	pages      *hook[page]
 	// runs counts those started, by version.
-	runs map[string]int
+	runs    map[string]int
+	batches uint64
 }
 
 func TestARolloutUnderPrometheusAndAlertmanager(t *testing.T) {
+	t.Parallel()
 	s := startStack(t)
-	s.play("v1", 600, 0.005)
+	s.report("v1", 600, 0.005)
 	s.play("v2", 100, 0.08)
 	s.awaitCount(`sum(unloop_runs_total{version="v2"})`, 100)
 	s.play("v2", 100, 0.08)
@@ -60,7 +63,7 @@ func TestARolloutUnderPrometheusAndAlertmanager(t *testing.T) {
 	s.expectTemplates("v3", "inconclusive", http.StatusOK, http.StatusPreconditionFailed)
 
 	s.switchOffV2()
-	s.play("v3", 1200, 0.005)
+	s.report("v3", 1200, 0.005)
 	s.gate(s.detectors[1], "v3", 0, `^pass\n.*for v1\.\n$`)
 	s.gate(s.detectors[0], "v2", 3, `^regressed\n`)
 	s.expectTemplates("v3", "pass", http.StatusOK, http.StatusOK)
@@ -84,7 +87,7 @@ func TestARolloutUnderPrometheusAndAlertmanager(t *testing.T) {
 
 func startStack(t *testing.T) *stack {
 	s := &stack{t: t, binary: filepath.Join(t.TempDir(), "detector"), pages: newHook[page](t), runs: map[string]int{}}
-	if out, err := exec.Command("go", "build", "-o", s.binary, "../../cmd/detector").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", s.binary, "../../cmd/detector").CombinedOutput(); err != nil {
 		t.Fatalf("build the detector: %v\n%s", err, out)
 	}
 	alertmanager := startAlertmanager(t, s.pages.url)
@@ -96,17 +99,34 @@ func startStack(t *testing.T) *stack {
 	return s
 }
 
-// play sends a version's runs, through each detector in turn.
+// next returns a version's next runs, and the detector whose turn it is to hear of them.
+func (s *stack) next(version string, runs int, loopShare float64) (simulate.Options, *testbed.Bed) {
+	s.batches++
+	s.runs[version] += runs
+	return simulate.Options{
+		Seed: s.batches, Runs: runs, LoopShare: loopShare, Agent: agent, Version: version,
+		Plant: &simulate.Plant{Loop: simulate.RetryingError, Tool: "check_coverage"},
+	}, s.detectors[s.batches%2]
+}
+
+// play has the runs wait for their verdicts and obey them.
 func (s *stack) play(version string, runs int, loopShare float64) {
 	s.t.Helper()
-	err := simulate.Run(s.t.Context(), simulate.Options{
-		Seed: uint64(len(s.runs)), Runs: runs, LoopShare: loopShare, Agent: agent, Version: version,
-		Plant: &simulate.Plant{Loop: simulate.RetryingError, Tool: "check_coverage"},
-	}, simulate.Live{Client: client.Options{URL: s.detectors[len(s.runs)%2].HTTPURL}, Speed: 1000})
-	if err != nil {
+	fleet, d := s.next(version, runs, loopShare)
+	if err := simulate.Run(s.t.Context(), fleet, simulate.Live{Client: client.Options{URL: d.HTTPURL}, Speed: 1000}); err != nil {
 		s.t.Fatal(err)
 	}
-	s.runs[version] += runs
+}
+
+// report sends the runs in bulk, which takes a fraction of the time.
+func (s *stack) report(version string, runs int, loopShare float64) {
+	s.t.Helper()
+	fleet, d := s.next(version, runs, loopShare)
+	for events := range slices.Chunk(slices.Collect(simulate.Generate(fleet)), 1000) {
+		if _, err := d.Detector.Judge(s.t.Context(), events); err != nil {
+			s.t.Fatal(err)
+		}
+	}
 }
 
 func (s *stack) awaitCount(query string, want int) {

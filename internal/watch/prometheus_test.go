@@ -170,6 +170,7 @@ func expectKnownMetrics(t *testing.T, prometheus string) {
 }
 
 func TestEveryAlertHasASeverityARunbookAndATest(t *testing.T) {
+	t.Parallel()
 	var file struct {
 		Groups []struct {
 			Rules []struct {
