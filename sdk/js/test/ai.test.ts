@@ -10,7 +10,7 @@ import {
   streamText,
   tool,
 } from "ai";
-import { type Command, KilledError, ToolError, UnavailableError, Unloop, currentRun, wrapTool } from "unloop";
+import { KilledError, ToolError, UnavailableError, Unloop, wrapTool } from "unloop";
 import { type GuardOptions, exitTools, guard } from "unloop/ai";
 import { z } from "zod";
 import { Detector, PATIENT, endOf, eventually, typesOf } from "./detector.ts";
@@ -18,7 +18,13 @@ import { searchOrders, tools } from "./manual/app.ts";
 import { type Answer, healthy, heardDirective, ignoring, lastMessage, obeying, scripted } from "./model.ts";
 import { unreachable } from "./unreachable.ts";
 
-const detector = await new Detector().start();
+const detector = await new Detector(`
+version: 1
+agents:
+  # The scripted model's prompt grows by a token a response.
+  reader:
+    signals: {context_growth: {tokens: 3}, no_progress: {warn: 50, stop: 60}}
+`).start();
 const unloop = new Unloop({ url: detector.url, ...PATIENT });
 after(async () => (await unloop.close(), await detector.stop()));
 
@@ -292,23 +298,23 @@ test("after escalate_to_human the model has one more response, and no more tools
 });
 
 test("on context_growth the task is restated last, and old results are trimmed", async () => {
-  const run = newRun();
-  const model = inTurn([["read", { page: 1 }]], [["read", { page: 2 }]]);
-  const read = tool({
-    inputSchema: z.object({ page: z.number() }),
-    execute({ page }) {
-      const { link } = currentRun() as unknown as { link: { directives: Partial<Command>[] } };
-      if (page === 2) link.directives.push({ reason: "context_growth", message: "Focus." });
-      return String(page).repeat(3000);
-    },
-  });
+  const run = { ...newRun(), agent: "reader" };
+  const model = scripted((page, prompt) => (heardDirective(prompt) ? "Done." : [["read", { page }]]));
+  const read = tool({ inputSchema: z.object({ page: z.number() }), execute: () => "Blank page. ".repeat(250) });
   await ways.generateText!({ model, tools: { read } }, { ...run, keepResults: 1 });
-  assert.match(
-    lastMessage(model.prompts[2]),
-    /"role":"user".*Focus\.\\nYour task, as it was given: Where is my order\?/,
-  );
-  assert.match(JSON.stringify(model.prompts[2]), /"1{100}\\n\[cut from 3000 bytes.*"2{3000}"/);
+  assert.partialDeepStrictEqual((await detector.summary(run)).commands, [{ reason: "context_growth" }]);
+  const prompt = model.prompts.at(-1)!;
+  assert.match(lastMessage(prompt), /"role":"user".*\\nYour task, as it was given: Where is my order\?/);
+  const cut = prompt
+    .filter(({ role }) => role === "tool")
+    .map((message) => JSON.stringify(message).includes("[cut from 3000 bytes"));
+  assert.match(cut.join(), /^(true,)+false$/);
   assert.match(typesOf(await detector.finished(run)), /compact/);
+});
+
+test("a model that goes back and forth between two calls is killed for a cycle", async () => {
+  const model = scripted((turn) => [["search", { query: `order ${turn % 2}` }]]);
+  await assert.rejects(ways.generateText!({ model, tools }, newRun()), { name: "KilledError", reason: "cycle" });
 });
 
 test("with the detector down, local caps stop a loop, and failClosed stops the first call", async () => {
