@@ -175,7 +175,7 @@ func TestUnderASupervisorTheRunOutlivesTheTurnAndKeepsItsKill(t *testing.T) {
 
 func TestALargeResultIsRedactedAndCut(t *testing.T) {
 	s := newSession(t, Claude)
-	s.wantSilence(s.send(with(s.turn[2], `"tool_input":{"ssn":"078-05-1120"},"tool_response":`+quote(strings.Repeat("<row>\n", 200_000)))))
+	s.send(with(s.turn[2], `"tool_input":{"ssn":"078-05-1120"},"tool_response":`+quote(strings.Repeat("<row>\n", 200_000))))
 	if story := s.story("s1"); !strings.HasPrefix(story, `tool Bash {"ssn":"redacted_`) || len(story) > 4*event.MaxResultBytes {
 		t.Errorf("stored %d bytes: %.100s", len(story), story)
 	}

@@ -10,8 +10,10 @@ import (
 	"github.com/unloop/unloop/event"
 )
 
-// DemoPolicy shows more of the detector than the default does: stalls, pauses, and loops left for an operator.
+// DemoPolicy shows more of the detector than the default does: stalls, pace, pauses, and loops left for an operator.
 const DemoPolicy = `version: 1
+signals:
+  velocity: {calls_per_minute: 30}
 agents:
   # Directives only, so its loops go on until a person kills them.
   inventory-sync:
