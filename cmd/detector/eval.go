@@ -29,8 +29,8 @@ type evalCmd struct {
 	Jobs int    `group:"Running the agent" default:"1" help:"Trials to run at once."`
 	Save string `group:"Running the agent" placeholder:"DIR" help:"Keep each trial's log there, for replay and diagnose."`
 
-	Live   bool         `group:"Judging a live detector's runs" help:"Judge the runs that the detector at --url retains, in place of running the agent."`
-	Remote remote.Flags `group:"Judging a live detector's runs" embed:""`
+	Live   bool         `help:"Judge the runs that the detector at --url retains, in place of running the agent."`
+	Remote remote.Flags `embed:""`
 }
 
 func (*evalCmd) Help() string {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/replay"
 	"github.com/unloop/unloop/internal/source"
 )
 
@@ -47,12 +48,22 @@ func (s *Suite) Judge(ctx context.Context, items iter.Seq2[source.Item, error], 
 			}
 		}
 		if len(trials) < c.trials {
-			trials = append(trials, trial{fault: fmt.Sprintf(
-				"found %d of the %d runs that the case needs; name a run %s or %[3]s.2, or give it the label %s=%[3]s", len(trials), c.trials, c.name, caseLabel)})
+			trials = append(trials, trial{fault: c.lacks(len(trials), o.AgentVersion)})
 		}
 		report.Cases = append(report.Cases, c.assess(trials, o))
 	}
 	return report, nil
+}
+
+func (c *testCase) lacks(found int, version string) string {
+	runs := replay.Count(found, "run")
+	if c.agent != "" {
+		runs += fmt.Sprintf(" of agent %q", c.agent)
+	}
+	if version != "" {
+		runs += fmt.Sprintf(" at version %q", version)
+	}
+	return fmt.Sprintf("found %s, and the case needs %d; name a run %s or %[3]s.2, or give it the label %s=%[3]s", runs, c.trials, c.name, caseLabel)
 }
 
 type runIndex struct {

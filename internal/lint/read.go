@@ -27,7 +27,7 @@ func (a *Agent) ReadPrompt(file string, r io.Reader) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return fmt.Errorf("%s: the prompt is empty", file)
 	}
-	a.Prompts = append(a.Prompts, Prompt{Place: Place{file, 1}, Text: string(data)})
+	a.Prompts = append(a.Prompts, Prompt{Place: Place{file, 1}, Text: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))})
 	return nil
 }
 
