@@ -20,6 +20,8 @@ const (
 	pullHeartbeat = 400 * time.Millisecond
 	// A consumer that sends neither message nor heartbeat for this long is given up.
 	pullSilence = 3 * pullHeartbeat
+
+	maxConsumerPatience = 30 * time.Second
 )
 
 // delivery is a stored message or, with a nil Msg, word that there is none up to position.
@@ -167,9 +169,14 @@ func (s *Store) createConsumer(ctx context.Context, src *source) (*jetstream.Con
 	if src.after == 0 && !src.since.IsZero() {
 		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverByStartTimePolicy, 0, &src.since
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	// The server counts a new consumer's backlog run by run. Where that takes longer than we wait, asking again would never help.
+	started, patience := time.Now(), max(requestTimeout, time.Duration(s.consumerPatience.Load()))
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	consumer, err := src.stream.CreateConsumer(ctx, config)
+	if err == nil || errors.Is(err, context.DeadlineExceeded) {
+		s.consumerPatience.Store(int64(min(2*time.Since(started), maxConsumerPatience)))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("create a consumer: %w", err)
 	}

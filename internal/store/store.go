@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -35,6 +36,8 @@ type Store struct {
 	js                                     jetstream.JetStream
 	events, commands, runs, state, rejects jetstream.Stream
 	settings, partitions                   jetstream.KeyValue
+	// consumerPatience is how long the next consumer may take to be made, in nanoseconds.
+	consumerPatience atomic.Int64
 }
 
 // Open makes the streams where they are missing.

@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unloop/unloop/stream"
+)
+
+// slowStream fails to make a consumer for whoever would not wait longer than for any other request.
+type slowStream struct{ jetstream.Stream }
+
+func (s slowStream) CreateConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) <= requestTimeout {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return s.Stream.CreateConsumer(ctx, config)
+}
+
+func TestAStreamThatIsSlowToMakeConsumersIsStillRead(t *testing.T) {
+	server, err := stream.StartServer(stream.ServerConfig{Listen: "127.0.0.1:0", Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Stop()
+	conn, err := nats.Connect(server.URL())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	s, err := Open(t.Context(), conn, stream.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.events = slowStream{s.events}
+	failures := 0
+	for _, err := range s.Follow(t.Context(), 0, 0) {
+		if err == nil {
+			return
+		}
+		if failures++; failures == 3 {
+			t.Fatal(err)
+		}
+	}
+}
