@@ -12,6 +12,7 @@ version: 1
 labels:
   plan:
     small: {caps: {steps: 5}}
+    patient: {signals: {no_progress: {warn: 50, stop: 100}}}
     watched: {mode: observe}
 """
 

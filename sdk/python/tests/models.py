@@ -1,19 +1,16 @@
-"""A script as each framework's model. Every response uses 100 tokens in and 10 out."""
+"""A script as each framework's model. Every response uses input_tokens() in and 10 out."""
 
 import json
 import secrets
 
-import agents
-import agents.testing
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from pydantic_ai import messages as pydantic_messages
-from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.usage import RequestUsage
 from support import Script
 
-agents.set_tracing_disabled(True)
+
+def input_tokens():
+    return 100
 
 
 def _call_id():
@@ -42,13 +39,18 @@ class LangChainModel(BaseChatModel):
             answer if isinstance(answer, str) else "",
             tool_calls=[call for call in calls if isinstance(call["args"], dict)],
             invalid_tool_calls=[call | {"error": None} for call in calls if isinstance(call["args"], str)],
-            usage_metadata={"input_tokens": 100, "output_tokens": 10, "total_tokens": 110},
+            usage_metadata={"input_tokens": input_tokens(), "output_tokens": 10, "total_tokens": 110},
             response_metadata={"model_name": "scripted"},
         )
         return ChatResult(generations=[ChatGeneration(message=message)])
 
 
+# The other frameworks are imported late, to spare the test that starts a new process.
 def openai_model(script):
+    import agents.testing
+
+    agents.set_tracing_disabled(True)
+
     def respond(call):
         context = [str(item.get("output", item.get("content", ""))) for item in call.input]
         answer = script([call.system_instructions or "", *context], len(model.calls) - 1)
@@ -57,7 +59,7 @@ def openai_model(script):
             if isinstance(answer, str)
             else [agents.testing.function_call(name, args, call_id=_call_id()) for name, args in answer]
         )
-        usage = agents.Usage(requests=1, input_tokens=100, output_tokens=10, total_tokens=110)
+        usage = agents.Usage(requests=1, input_tokens=input_tokens(), output_tokens=10, total_tokens=110)
         return agents.testing.ModelStep(output=output, usage=usage)
 
     model = agents.testing.ScriptedModel([agents.testing.ModelStep.respond(respond)] * 70)
@@ -66,6 +68,10 @@ def openai_model(script):
 
 
 def pydantic_model(script):
+    from pydantic_ai import messages as pydantic_messages
+    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.usage import RequestUsage
+
     turns = iter(range(70))
 
     def respond(messages, info):
@@ -77,6 +83,6 @@ def pydantic_model(script):
             if isinstance(answer, str)
             else [pydantic_messages.ToolCallPart(name, args, _call_id()) for name, args in answer]
         )
-        return pydantic_messages.ModelResponse(parts, usage=RequestUsage(input_tokens=100, output_tokens=10))
+        return pydantic_messages.ModelResponse(parts, usage=RequestUsage(input_tokens=input_tokens(), output_tokens=10))
 
     return FunctionModel(respond, model_name="scripted")

@@ -94,7 +94,7 @@ def find_orders(query):
 
 
 def steered(context):
-    return any("tool_call_blocked" in text or "[unloop]" in text for text in context)
+    return any(mark in text for text in context for mark in ("tool_call_blocked", "[unloop]", "unloop_notice"))
 
 
 def obedient(context, turn):

@@ -1,14 +1,16 @@
 """What every adapter does alike."""
 
 import asyncio
+import itertools
 import threading
 
 import agents
+import models
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from models import LangChainModel, openai_model, pydantic_model
-from support import PATIENCE, SEARCH, actions, calling, eventually, find_orders, healthy, steered, stubborn
+from support import ORDERS, PATIENCE, SEARCH, actions, calling, eventually, find_orders, healthy, steered, stubborn
 
 import unloop
 import unloop.langgraph
@@ -187,17 +189,17 @@ def ended(runs):
     return runs if all(run.get("outcome") for run in runs) else None
 
 
-def test_a_growing_context_gets_the_task_again_and_is_trimmed(ask, client, detector, agent):
-    seen = []
+def test_a_growing_context_gets_the_task_again_and_is_trimmed(ask, client, detector, agent, monkeypatch):
+    sizes, queries, seen = itertools.count(1000, 20_000), itertools.cycle(ORDERS), []
+    monkeypatch.setattr(models, "input_tokens", lambda: next(sizes))
 
     def script(context, turn):
-        if turn == 2:
-            state = unloop.current()._state
-            grown = unloop._wire.Command(action="directive", reason="context_growth", message="It has grown.")
-            state.link.commands.untold.append(grown)
         seen[:] = context
-        return calling(*[("search_orders", {"query": query}) for query in ("lamp", "desk", "rug")])(context, turn)
+        return "Sorry." if TASK in context[-1] and turn else [("search_orders", {"query": next(queries)})]
 
-    ask(client, script, [search_orders], keep_results=2)
-    assert seen[-1].endswith(f"It has grown.\nThe task, as it was given: {TASK}")
-    assert [find_orders(query) in str(seen) for query in ("lamp", "desk", "rug")] == [False, True, True]
+    with client.run(labels={"plan": "patient"}):
+        assert ask(client, script, [search_orders], keep_results=2) == "Sorry."
+    assert [command["reason"] for command in detector.only_run(agent)["commands"]] == ["context_growth"]
+    assert f"The task, as it was given: {TASK}" in seen[-1]
+    trimmed = sum("This old result was removed" in text for text in seen)
+    assert trimmed == len(detector.events(agent, "call")) - 2 > 0

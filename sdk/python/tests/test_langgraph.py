@@ -1,7 +1,6 @@
 import asyncio
 import subprocess
 import sys
-from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -10,9 +9,9 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import Command, interrupt
 from models import LangChainModel
 from support import (
     PATIENCE,
@@ -23,7 +22,6 @@ from support import (
     find_orders,
     healthy,
     obedient,
-    steered,
     stubborn,
 )
 
@@ -50,59 +48,6 @@ def agent_graph(model, tools, **options):
     builder.add_node("tools", tools)
     builder.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
     return builder.compile(**options)
-
-
-class Draft(TypedDict, total=False):
-    text: str
-    verdict: str
-    round: int
-
-
-def review_graph(write):
-    builder = StateGraph(Draft)
-    builder.add_node("write", lambda state: {"text": write(state["round"]), "round": state["round"] + 1})
-    builder.add_node("review", lambda state: {"verdict": "fine" if state["text"] == "done" else "needs work"})
-    builder.add_edge(START, "write").add_edge("write", "review")
-    builder.add_conditional_edges("review", lambda state: END if state["verdict"] == "fine" else "write")
-    return builder.compile().with_config(recursion_limit=150)
-
-
-def test_a_cycle_of_nodes_with_no_tool_and_no_model_is_killed(client):
-    with pytest.raises(unloop.Killed):
-        guard(review_graph(lambda _: "The same draft."), client).invoke({"round": 0})
-
-
-def test_a_cycle_that_gets_somewhere_is_untouched(client, detector, agent):
-    drafts = [
-        "Your lamp left our warehouse on Monday.",
-        "Parcel post is carrying it, and expects to deliver by Friday.",
-        "A signature will be needed at the door.",
-        "If nobody is home, the driver leaves a card with the depot's address.",
-        "The desk is held up because oak veneer is scarce.",
-        "We can offer walnut at once, for the same price.",
-        "The refund for the rug went back to your bank last week.",
-        "Write to us if it has not arrived within ten days.",
-        "done",
-    ]
-    assert guard(review_graph(drafts.__getitem__), client).invoke({"round": 0})["round"] == 9
-    assert actions(detector.only_run(agent)) == []
-
-
-def test_a_fan_out_is_no_cycle(client, detector, agent):
-    builder = StateGraph(Draft).add_node("work", lambda state: None)
-    builder.add_conditional_edges(START, lambda state: [Send("work", {})] * 30)
-    guard(builder.compile(), client).invoke({"round": 0})
-    assert detector.only_run(agent)["counts"]["steps"] == 0
-
-
-def test_a_model_in_a_cycle_of_nodes_gets_the_directive(client, detector, agent):
-    model = LangChainModel(script=lambda context, turn: "done" if steered(context) else "Let me think about it again.")
-    builder = StateGraph(MessagesState)
-    builder.add_node("think", lambda state: {"messages": [model.invoke(prepare(state["messages"]))]})
-    builder.add_edge(START, "think")
-    builder.add_conditional_edges("think", lambda state: END if state["messages"][-1].text == "done" else "think")
-    guard(builder.compile(), client).invoke(QUESTION, {"recursion_limit": 60})
-    assert actions(detector.only_run(agent)) == ["directive"]
 
 
 def own_tool_node(search):

@@ -150,7 +150,7 @@ def test_an_exported_run_serves_as_tools(client, detector, agent, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     command = [detector.binary, "export", agent, "stuck", "--url", detector.url]
     exported = subprocess.run(command, check=True, capture_output=True, env=clean_environment()).stdout
-    (tmp_path / "stuck.jsonl").write_bytes(b"\xef\xbb\xbf" + exported.replace(b"\n", b"\r\n\r\n"))
+    (tmp_path / "stuck.jsonl").write_bytes(b"\xef\xbb\xbf# A note.\r\n" + exported.replace(b"\n", b"\r\n\r\n"))
 
     # manual
     recording = unloop.Recording("stuck.jsonl")

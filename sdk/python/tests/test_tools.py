@@ -190,7 +190,7 @@ def test_large_and_odd_values_are_accepted(client, detector, agent):
     for _ in range(400):
         deep = [deep]
     circular.append(circular)
-    with client.run():
+    with client.run(labels={"plan": "watched"}):
         for value in ("é" * (1 << 20), deep, circular, float("nan"), b"\xff", "\ud800", object(), {1: {2}}):
             assert echo(value) is value
     steps = detector.events(agent, "tool")

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.types import Command
 
 from . import _wording
+from ._graph_laps import Laps
 from ._invocation import Invocation
 from ._responses import Call
 from ._step import Step, current_step
@@ -21,22 +24,32 @@ class GraphInvocation(Invocation):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.interrupted = False
-        self._node_steps = 0
-        # By node: the superstep of its latest visit, the number of tool steps until then, and whether it was idle.
-        self._visits: dict[str, tuple[int, int, bool]] = {}
+        self._laps = Laps()
+        # The steps that are no tool calls.
+        self._node_steps = self._question_steps = 0
 
     def visited(self, node: str, superstep: int, state: Any, update: Any) -> None:
-        """Report a node as a step when the graph has come round to it again with no tool call between."""
+        """Report a node as a step when the graph has come round to it again with no other step between."""
+        fields, result = _without_messages(state), plain(_readable(update))
         with self.state.lock:
-            tool_steps = self.state.steps - self._node_steps
-            last_superstep, last_tool_steps, idle = self._visits.get(node, (-1, -1, False))
-            if superstep != last_superstep:
-                idle = tool_steps == last_tool_steps
-            self._visits[node] = (superstep, tool_steps, idle)
-            if idle:
+            if step := self._laps.visit(node, superstep, self.state.steps - self._node_steps, fields, result):
                 self._node_steps += 1
-                call = Call(node, _without_messages(state), f"{node}:{superstep}")
-                Step(self.state, call, self.blocking, batch=f"superstep {superstep}").report(_readable(update))
+                call = Call(node, step[0], f"{node}:{superstep}")
+                Step(self.state, call, self.blocking, batch=f"superstep {superstep}").report(step[1])
+
+    def answered(self, node: str, prompt: str, answer: str, model: str, tokens: tuple[int, int]) -> bool:
+        """Report a model's answer to one of a series of questions as a step, and return whether it was one.
+
+        As bare messages, equal answers to different questions would look like a model that repeats itself.
+        """
+        with self.state.lock:
+            question = self._laps.question(node, self.state.steps - self._node_steps - self._question_steps, prompt)
+            if question:
+                self._question_steps += 1
+                step = Step(self.state, Call(node, {"prompt": question}, secrets.token_hex(8)), self.blocking)
+                step.spend(model, *tokens)
+                step.report(answer)
+            return bool(question)
 
     def prepare(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
         notices = self.state.notices()
@@ -53,25 +66,42 @@ class GraphInvocation(Invocation):
         return [*prepared, HumanMessage(_wording.notice(notices))] if notices else prepared
 
 
+class Brake(BaseCallbackHandler):
+    """Keeps a killed run from asking a model, for a node that asks many times. Watcher must never raise."""
+
+    run_inline = raise_error = True
+
+    def __init__(self, invocation: GraphInvocation) -> None:
+        self._invocation = invocation
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        self._invocation.state.enforce_caps(next_steps=0)
+        self._invocation.state.raise_if_killed()
+
+
 class Watcher(GraphCallbackHandler):
     # It must run in the node's own context, and never waits.
     run_inline = True
 
     def __init__(self, invocation: GraphInvocation) -> None:
         self._invocation = invocation
-        self._started: dict[object, Mapping[str, Any]] = {}
+        self._started: dict[object, tuple[Mapping[str, Any], str]] = {}
 
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         self._invocation.interrupted = True
 
-    def on_chat_model_start(self, *_: Any, run_id: object, metadata: Any = None, **__: Any) -> None:
-        self._started[run_id] = metadata or {}
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: object, metadata: Any = None, **_: Any
+    ) -> None:
+        conversation = any(isinstance(message, AIMessage) for message in messages[0])
+        prompt = "" if conversation else "\n".join(message.text for message in messages[0])
+        self._started[run_id] = (metadata or {}, prompt)
 
     def on_llm_error(self, *_: Any, run_id: object, **__: Any) -> None:
         self._started.pop(run_id, None)
 
     def on_llm_end(self, response: LLMResult, *, run_id: object, **_: Any) -> None:
-        invocation, metadata = self._invocation, self._started.pop(run_id, {})
+        invocation, (metadata, prompt) = self._invocation, self._started.pop(run_id, ({}, ""))
         message = getattr(response.generations[0][0], "message", None) if any(response.generations) else None
         if not isinstance(message, AIMessage):
             return
@@ -83,6 +113,9 @@ class Watcher(GraphCallbackHandler):
         elif Invocation.current() is invocation:
             calls = [Call(call["name"], call["args"], call["id"] or "") for call in message.tool_calls]
             broken = [Call(c["name"] or "", c["args"], c["id"] or "") for c in message.invalid_tool_calls]
+            node = metadata.get("langgraph_node", "")
+            if prompt and not calls + broken and invocation.answered(node, prompt, message.text, model, tokens):
+                return
             invocation.responded(message.text, calls + broken, model, tokens, message.name or "")
             for call in broken:
                 error = _wording.failed("the arguments are not valid JSON")
@@ -130,7 +163,8 @@ def _readable(value: Any) -> Any:
     return [_readable(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _without_messages(state: Any) -> Any:
+def _without_messages(state: Any) -> dict[str, Any]:
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
     # The managed values count supersteps.
-    return _readable({k: v for k, v in fields.items() if k not in ("messages", "remaining_steps", "is_last_step")})
+    left_out = ("messages", "remaining_steps", "is_last_step")
+    return {str(key): plain(_readable(value)) for key, value in fields.items() if key not in left_out}

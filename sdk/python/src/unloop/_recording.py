@@ -92,7 +92,7 @@ def _read_run(path: str) -> Iterator[dict[str, Any]]:
     seen: set[str] = set()
     with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-            if not line.strip():
+            if line.lstrip()[:1] in ("", "#"):
                 continue
             try:
                 event = {name.lower(): value for name, value in json.loads(line).items()}

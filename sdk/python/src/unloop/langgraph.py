@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 from ._client import Client
 from ._graph_nodes import INVOCATION_KEY, guarded_nodes
-from ._graph_watch import GraphInvocation, Watcher, describe, messages_of
+from ._graph_watch import Brake, GraphInvocation, Watcher, describe, messages_of
 from ._invocation import Invocation, Options
 from ._waiting import finish
 
@@ -108,7 +108,7 @@ class _Guarded:
         elif not earlier:
             invocation.user(_question(input))
         ours: RunnableConfig = {
-            "callbacks": [Watcher(invocation)],
+            "callbacks": [Brake(invocation), Watcher(invocation)],
             "metadata": {_RUN_KEY: invocation.state.link.run.run},
             "configurable": {INVOCATION_KEY: invocation},
         }
