@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -66,7 +67,7 @@ func (s *shell) run(args ...string) result {
 	return result{s.t, args, command.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 
-func (r result) Error() string {
+func (r result) String() string {
 	return "detector " + strings.Join(r.args, " ") + " printed:\n" + r.stdout + r.stderr
 }
 
@@ -108,7 +109,7 @@ func (s *shell) awaits(pattern string, args ...string) (last result) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
 		if last = s.run(args...); last.status != 0 || !last.match(last.stdout, []string{pattern}) {
-			return last
+			return errors.New(last.String())
 		}
 		return nil
 	})

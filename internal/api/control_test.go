@@ -73,7 +73,7 @@ func TestRunsAreListedByEachFilter(t *testing.T) {
 func TestASwitchStopsItsVersionAloneUntilUndone(t *testing.T) {
 	d := start(t, testbed.Options{})
 	d.send(turn("a", "old", `,"version":"v1"`) + turn("a", "live", `,"version":"v2"`) + turn("b", "other", `,"version":"v2"`))
-	for _, careless := range []string{``, `{"version":"v2"}`, `{"agent":"a","version":""}`, `{"agent":"a","versoin":"v2"}`, `{"agent":"a","fleet":true}`} {
+	for _, careless := range []string{``, `{"version":"v2"}`, `{"agent":"a","version":""}`, `{"agent":"a","release":"v2"}`, `{"agent":"a","fleet":true}`} {
 		d.post("/v1/switches", careless).is(400)
 	}
 	d.post("/v1/switches?version=v2", `{"agent":"a"}`).is(400)
