@@ -1,45 +1,64 @@
+//go:build unix
+
 package console_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
+	"net/http/httptest"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/api"
+	"github.com/unloop/unloop/internal/console"
+	"github.com/unloop/unloop/internal/fleet"
+	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/testbed"
+	"github.com/unloop/unloop/internal/watch"
 )
 
-// BenchmarkPages times one update of each page, with its requests made one after another, on a real detector
-// that holds 100,000 runs of 20 agents. Each agent has two versions, and one run in two hundred has looped.
-func BenchmarkPages(b *testing.B) {
-	const fleetSize, agents = 100_000, 20
-	r := start(b, testbed.Options{})
-	var events []*event.Event
-	for i := range fleetSize {
-		first := event.Event{
-			Agent: fmt.Sprint("agent-", i%agents), Run: fmt.Sprint("run-", i), Type: event.Tool, Version: fmt.Sprint("v", 2*i/fleetSize),
-			Labels: map[string]string{"ticket": fmt.Sprint("TICKET-", i), "region": fmt.Sprint("Region-", i%7)},
-			Tool: "search", Args: json.RawMessage(`{"q":"order 7"}`), Result: json.RawMessage(`[]`), InputTokens: int64(1000 + i%977),
+// largeFleet is a view of 100,000 runs of 20 agents, each with two versions. One run in two hundred has looped.
+// Only the runs whose logs the pages read go through the detector.
+func largeFleet(r rig) *fleet.View {
+	const size, agents = 100_000, 20
+	view, now := fleet.NewView(0), time.Now()
+	for i := range size {
+		at := now.Add(time.Duration(i-size) * time.Second / 2)
+		s := &model.Summary{
+			Agent: fmt.Sprint("agent-", i%agents), Run: fmt.Sprint("run-", i), Version: fmt.Sprint("v", 2*i/size),
+			Task: fmt.Sprint("TICKET-", i), Labels: map[string]string{"region": fmt.Sprint("Region-", i%7)},
+			State: event.Ended, Outcome: event.OutcomeSuccess, Started: at, Updated: at,
+			Counts: model.Counts{Steps: int64(i % 31), InputTokens: int64(1000 + i%977)},
 		}
-		events = append(events, &first)
 		if i/agents%200 == 0 {
-			for range 13 {
-				events = append(events, new(first))
+			s.State, s.Outcome = event.Killed, event.OutcomeKilled
+			s.Loop = &model.Loop{Reason: event.ExactRepeat, At: at, Tool: "search"}
+			if i%agents == 0 {
+				r.send(s.Agent, s.Run, loop(fruitless)...)
 			}
-		} else if i%10 != 9 {
-			events = append(events, &event.Event{Agent: first.Agent, Run: first.Run, Type: event.End, Outcome: event.OutcomeSuccess})
+		} else if i > size*9/10 {
+			s.State, s.Outcome = event.Running, ""
 		}
+		view.Put(s)
 	}
 	for i := range 1000 {
-		page := json.RawMessage(fmt.Sprintf(`{"page":%d}`, i))
-		events = append(events, &event.Event{Agent: "agent-0", Run: "long", Type: event.Tool, Tool: "read", Args: page, Result: page})
+		r.send("agent-0", "long", tool("read", fmt.Sprint(i), fmt.Sprint(i)))
 	}
-	for batch := range slices.Chunk(events, 500) {
-		r.judge(batch)
-	}
-	r.await("", fleetSize+1)
+	return view
+}
+
+// BenchmarkPages times the requests of one update of each page, made one after another.
+func BenchmarkPages(b *testing.B) {
+	r := start(b, testbed.Options{})
+	options := api.Options{Detector: r.Detector, View: largeFleet(r)}
+	options.Watch = watch.New(watch.Options{View: options.View, Registry: prometheus.NewRegistry(), Leader: func() bool { return false }})
+	options.Watch.Detector = r.Detector
+	server := api.New(options)
+	console.Mount(server, options)
 
 	for _, page := range [][]string{
 		{"fleet", "/console/fleet", "/v1/status", "/v1/incidents", "/v1/runs?order=worst&limit=8",
@@ -52,17 +71,26 @@ func BenchmarkPages(b *testing.B) {
 		{"run of 1000 steps", "/v1/runs/agent-0/long", "/console/runs/agent-0/long/timeline", "/console/runs/agent-0/long/family"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
-			r, size := rig{TB: b, Bed: r.Bed}, 0
+			size, began := 0, cpuTime(b)
 			for b.Loop() {
-				size = 0
 				for _, path := range page[1:] {
-					a := r.fetch(path)
-					if size += len(a.body); a.status != http.StatusOK {
-						b.Fatalf("%s: %d %s", path, a.status, a.body)
+					w := httptest.NewRecorder()
+					server.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil))
+					if size += w.Body.Len(); w.Code != http.StatusOK {
+						b.Fatalf("%s: %d %s", path, w.Code, w.Body)
 					}
 				}
 			}
-			b.ReportMetric(float64(size)/1000, "kB")
+			b.ReportMetric(1000*(cpuTime(b)-began).Seconds()/float64(b.N), "cpu-ms/op")
+			b.ReportMetric(float64(size)/1000/float64(b.N), "kB/op")
 		})
 	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

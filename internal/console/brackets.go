@@ -6,51 +6,67 @@ const (
 	maxPeriod    = 64
 )
 
-// A bracket spans the steps From to To. They go round the same Period calls,
-// or, where that is zero, follow no pattern but bring nothing new.
+// A bracket spans the steps From to To. They go round the same Period calls, beginning Rounds rounds,
+// or, where both are zero, follow no pattern but bring nothing new.
 type bracket struct {
 	From   int `json:"from"`
 	To     int `json:"to"`
 	Period int `json:"period"`
+	Rounds int `json:"rounds"`
 	// Stale counts the steps that brought nothing new. Polling that gets new answers has few.
 	Stale int `json:"stale"`
 }
 
 // brackets never overlap. They only describe the steps: whether a run loops is for the signals to say.
 func brackets(steps []*step) []bracket {
+	made := map[int]int{}
+	for _, s := range steps {
+		made[s.Call]++
+	}
 	found, plain := []bracket{}, 0
-	mark := func(from, to, period int) {
+	mark := func(from, to int, c cycle) {
 		if to-from >= leastBracket {
-			found = append(found, bracket{steps[from].Number, steps[to-1].Number, period, countStale(steps[from:to])})
+			found = append(found, bracket{steps[from].Number, steps[to-1].Number, c.period, c.rounds, countStale(steps[from:to])})
 		}
 	}
 	for i := 0; i < len(steps); {
-		length, period := longestRounds(steps[i:])
-		if length == 0 && steps[i].isStale() {
+		c := longestCycle(steps[i:], made)
+		if c.length == 0 && steps[i].isStale() {
 			i++
 			continue
 		}
-		mark(plain, i, 0)
-		mark(i, i+length, period)
-		i += max(length, 1)
+		mark(plain, i, cycle{})
+		mark(i, i+c.length, c)
+		i += max(c.length, 1)
 		plain = i
 	}
-	mark(plain, len(steps), 0)
+	mark(plain, len(steps), cycle{})
 	return found
 }
 
-// longestRounds finds the period that repeats furthest from the first step, at least twice in full.
-func longestRounds(steps []*step) (length, period int) {
-	for p := 1; p <= maxPeriod; p++ {
-		end := p
-		for end < len(steps) && steps[end].Call == steps[end-p].Call {
-			end++
-		}
-		if end >= max(2*p, leastBracket) && end > length {
-			length, period = end, p
+type cycle struct{ length, period, rounds int }
+
+// longestCycle finds the period that repeats furthest from the first step, at least twice in full.
+// A cycle outlasts strays, calls that were made only once, while they are at most a third of its steps.
+func longestCycle(steps []*step, made map[int]int) (longest cycle) {
+	var calls, ends []int
+	for i, s := range steps {
+		if made[s.Call] > 1 {
+			calls, ends = append(calls, s.Call), append(ends, i+1)
+		} else if strays := i + 1 - len(calls); 2*strays > len(calls) {
+			break
 		}
 	}
-	return length, period
+	for p := 1; p <= maxPeriod; p++ {
+		n := p
+		for n < len(calls) && calls[n] == calls[n-p] {
+			n++
+		}
+		if n >= max(2*p, leastBracket) && ends[n-1] > longest.length {
+			longest = cycle{ends[n-1], p, (n + p - 1) / p}
+		}
+	}
+	return longest
 }
 
 func (s *step) isStale() bool { return s.State == stepStale || s.State == stepBlocked }

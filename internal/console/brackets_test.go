@@ -1,8 +1,10 @@
 package console
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"unicode"
 )
@@ -21,16 +23,18 @@ func stepsOf(letters string) (steps []*step) {
 
 func TestBrackets(t *testing.T) {
 	for letters, want := range map[string]string{
-		"":          "[]",
-		"ABCD":      "[]",
-		"Aa":        "[]",
-		"ABa":       "[]",
-		"XAaaY":     "[{2 4 1 2}]",
-		"AAAA":      "[{1 4 1 0}]",
-		"XABababaY": "[{2 8 2 5}]",
-		"AaBaabaab": "[{1 9 3 7}]",
-		"XabcY":     "[{2 4 0 3}]",
-		"AaapqrBbb": "[{1 3 1 2} {4 6 0 3} {7 9 1 2}]",
+		"":              "[]",
+		"ABCD":          "[]",
+		"Aa":            "[]",
+		"ABa":           "[]",
+		"XAaaY":         "[{2 4 1 3 2}]",
+		"AAAA":          "[{1 4 1 4 0}]",
+		"XABababaY":     "[{2 8 2 4 5}]",
+		"AaBaabaab":     "[{1 9 3 3 7}]",
+		"XabcY":         "[{2 4 0 0 3}]",
+		"AaapqrBbb":     "[{1 3 1 3 2} {4 6 0 0 3} {7 9 1 3 2}]",
+		"ABCaXbcabYcab": "[{1 13 3 4 8}]",
+		"AXaYaZa":       "[]",
 	} {
 		if got := fmt.Sprint(brackets(stepsOf(letters))); got != want {
 			t.Errorf("%s: got %s, want %s", letters, got, want)
@@ -43,17 +47,21 @@ func TestEveryBracketIsTrueOfItsSteps(t *testing.T) {
 	for range 2000 {
 		letters := make([]byte, dice.IntN(30))
 		for i := range letters {
-			letters[i] = "ABCabc"[dice.IntN(6)]
+			letters[i] = "AAABBBaaabbbCcXyZ"[dice.IntN(17)]
 		}
 		steps, end := stepsOf(string(letters)), 0
 		for _, b := range brackets(steps) {
 			within := steps[b.From-1 : b.To]
-			holds := b.From > end && len(within) >= max(leastBracket, 2*b.Period)
-			for i, s := range within {
-				if b.Period == 0 {
-					holds = holds && s.isStale()
-				} else {
-					holds = holds && s.Call == within[i%b.Period].Call
+			repeated := slices.DeleteFunc(slices.Clone(within), func(s *step) bool {
+				return bytes.Count(bytes.ToUpper(letters), []byte{byte(s.Call)}) == 1
+			})
+			holds := b.From > end && len(within) >= leastBracket
+			if b.Period == 0 {
+				holds = holds && countStale(within) == len(within)
+			} else {
+				holds = holds && len(repeated) >= 2*b.Period && 3*len(repeated) >= 2*len(within)
+				for i, s := range repeated {
+					holds = holds && s.Call == repeated[i%b.Period].Call
 				}
 			}
 			if end = b.To; !holds {

@@ -117,7 +117,7 @@ func (b *rows) add(result *replay.Result) {
 	b.bySeq[seq] = r.step
 	r.Args = cmp.Or(r.Args, preview(e.Args, maxTextBytes))
 	if result.Verdict.Blocked {
-		r.State = stepBlocked
+		b.block(r, result.Verdict.Command)
 	}
 	if e.Type == event.Tool {
 		b.finish(r, result)
@@ -171,6 +171,16 @@ func (b *rows) close(e *event.Event) *row {
 	r := b.open[i]
 	b.open = slices.Delete(b.open, i, i+1)
 	return r
+}
+
+// block ties a respelled call, which the signals never see return, to the repeats that it was refused for.
+func (b *rows) block(r *row, refusal event.Command) {
+	r.State = stepBlocked
+	for _, seq := range slices.Backward(refusal.Evidence.Seqs) {
+		if earlier := b.bySeq[seq]; refusal.Reason == event.NearRepeat && r.SameAs == 0 && earlier != nil && earlier.SameAs > 0 {
+			r.tie(earlier)
+		}
+	}
 }
 
 func (b *rows) finish(r *row, result *replay.Result) {

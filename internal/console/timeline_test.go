@@ -143,3 +143,17 @@ func TestAnExemptToolIsNeverStale(t *testing.T) {
 	equal(t, "stale", strings.Contains(l.each(func(r row) any { return r.State }), "stale"), false)
 	equal(t, "steps", l.Steps, 14)
 }
+
+func TestABlockedRespellingJoinsItsRepeats(t *testing.T) {
+	t.Parallel()
+	r := start(t, testbed.Options{})
+	for i := 1; i < 20; i++ {
+		l := timelineOf(r, "r1", fmt.Sprintf(`"type":"call","tool":"search","args":{"q":"blue%skettle"}`, strings.Repeat(" ", i)))
+		if last := l.Rows[i-1]; last.State == "blocked" {
+			equal(t, "its call", last.Call, 1)
+			return
+		}
+		r.send("a", "r1", `"type":"tool","tool":"search","result":"the blue kettle is sold out"`)
+	}
+	t.Fatal("no call was blocked")
+}

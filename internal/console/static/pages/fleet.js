@@ -54,7 +54,7 @@ function view(data, query) {
       h(".stack",
         panel("Waiting for a person", all(waiting.total, { show: "waiting", order: "updated" }), waiting.total > 0
           ? runTable(waiting.runs, "run", "why", "since")
-          : empty("Nothing is waiting", "Pauses, caps that were hit, escalations and terminal errors come here.")),
+          : empty("Nothing is waiting", "Pauses, caps, escalations and terminal errors come here.")),
         directivesPanel(fleet.totals))),
   ];
 }

@@ -25,11 +25,11 @@ function rowOf({ seq }, { rows, later }) {
 }
 
 /** A bracket is idle when most of its steps brought nothing new, which tells a loop from polling that gets somewhere. */
-export function describeBracket({ from, to, period, stale }) {
+export function describeBracket({ from, to, period, rounds, stale }) {
   const length = to - from + 1;
   const idle = 2 * stale >= length;
   if (period === 0) return { idle, text: `${plural(length, "step")} with nothing new` };
-  const shape = period === 1 ? `Same call ${number(length)} times` : `Cycle of ${period} calls, ${Math.floor(length / period)} rounds`;
+  const shape = period === 1 ? `Same call ${number(rounds)} times` : `Cycle of ${period} calls, ${number(rounds)} rounds`;
   return { idle, text: idle ? shape : `${shape}, with new results` };
 }
 

@@ -48,7 +48,7 @@ export function mapPanel(layout, timeline) {
             key: step.step, vars: span(step.step), onclick: () => showStep(step.step), title: `Step ${step.step}: ${step.tool ?? "a tool"}, ${describeStep(step)}`,
           })))),
         brackets.length > 0 && h(".brackets", brackets.map(({ from, to, text, idle }) =>
-          h(".bracket", { class: idle && "idle", vars: span(from, to), title: text }, h("span", text)))),
+          h(".bracket", { class: [idle && "idle", brackets.length === 1 && (from + to - 2 * first > columns ? "alone late" : "alone")], vars: span(from, to), title: text }, h("span", text)))),
         peak > 0 && h(".tokens", steps.map((step) => step.input_tokens && h("span", {
           key: step.step, class: step.state, vars: { ...span(step.step), share: step.input_tokens / peak },
           title: `Step ${step.step}: ${number(step.input_tokens)} input tokens`,

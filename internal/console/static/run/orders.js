@@ -56,7 +56,7 @@ export function orders(run, caller) {
   return h(".actions", kinds.map((kind) => {
     const hindrance = kind.hindrance(run);
     return h("button", {
-      key: kind.action, id: kind.action, class: kind.danger && "risky", "data-key": kind.key, "aria-disabled": Boolean(hindrance),
+      key: kind.action, id: kind.action, class: kind.danger && isLive(run) && "risky", "data-key": kind.key, "aria-disabled": Boolean(hindrance),
       title: hindrance || `Key: ${kind.key}`, onclick: () => (hindrance ? toast(hindrance) : ask(kind, run)),
     }, kind.label);
   }));
