@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { KilledError, Unloop, wrapTool } from "unloop";
 
 const search = wrapTool("search", () => "No orders found.");
-const work = new Unloop({ agent: "node" }).run(async () => {
+const work = new Unloop({ agent: "node", deadlineMs: 30_000 }).run(async () => {
   for (let i = 0; i < 30; i++) await search("kettle");
 });
 await assert.rejects(work, KilledError);

@@ -11,7 +11,7 @@ def search(query: str) -> str:
 
 
 try:
-    with unloop.Client("python").run():
+    with unloop.Client("python", deadline=30).run():
         for _ in range(30):
             search("kettle")
 except unloop.Killed as kill:
