@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
@@ -108,13 +109,44 @@ func read(name string, r io.Reader, yield yielder) bool {
 	}
 	// An error here comes again, with its line, when the reading gets that far.
 	head, _ := text.Peek(headBytes)
+	reader := readLines
 	switch start := bytes.TrimSpace(head); {
 	case trace.Recognise(head):
 		return readTrace(name, text, yield)
 	case isIndented(start), bytes.HasPrefix(start, []byte("[")) && isArrayOfObjects(start[1:]):
-		return readValues(name, text, yield)
+		reader = func(name string, r *bufio.Reader, yield yielder) bool { return readValues(name, r, yield) }
 	}
-	return readLines(name, text, yield)
+	if len(head) == 0 || bytes.Contains(bytes.ToLower(head), []byte(`"run"`)) || bytes.Contains(head, []byte(`"unloop_log"`)) {
+		return reader(name, text, yield)
+	}
+	return readDoubtful(name, func(yield yielder) { reader(name, text, yield) }, yield)
+}
+
+// maxLeadingFaults is how many bad records may come before the first event of a doubtful file.
+const maxLeadingFaults = 100
+
+// readDoubtful reads a file whose head shows no event. If it holds none, one message lists the known formats.
+func readDoubtful(name string, items iter.Seq2[Item, error], yield yielder) bool {
+	var held []error
+	found := false
+	for item, err := range items {
+		if found = found || err == nil; !found {
+			if held = append(held, err); len(held) == maxLeadingFaults {
+				break
+			}
+			continue
+		}
+		for ; len(held) > 0; held = held[1:] {
+			if !yield(Item{File: name}, held[0]) {
+				return false
+			}
+		}
+		if !yield(item, err) {
+			return false
+		}
+	}
+	return len(held) == 0 || yield(Item{File: name}, fmt.Errorf("%w; nor is the file in another known format: %s",
+		held[0], strings.Join(trace.Formats(), ", ")))
 }
 
 // firstLine waits for no more than one line, so that a pipe's events are read as they come.
