@@ -40,6 +40,13 @@ test("markup from an agent stays text on every page", async (t) => {
   assert.equal(await page.evaluate(() => window.ran), undefined);
 });
 
+/** tooWide runs in the page. If that scrolls sideways, it gives the width and the elements that stick out. */
+function tooWide() {
+  const { scrollWidth } = document.documentElement;
+  const outside = [...document.querySelectorAll("body *")].filter((element) => element.getBoundingClientRect().right > innerWidth);
+  return scrollWidth > innerWidth ? [scrollWidth, ...outside.map((element) => `${element.parentElement.className} > ${element.localName}.${element.className}`)] : [];
+}
+
 for (const [colorScheme, width] of [["light", 1360], ["dark", 360]]) {
   test(`every page is accessible, and fits long names, ${colorScheme} and ${width} pixels wide`, async (t) => {
     const detector = await serve(t);
@@ -52,7 +59,7 @@ for (const [colorScheme, width] of [["light", 1360], ["dark", 360]]) {
     await tour(page, detector, ref, async (address) => {
       const { violations } = await page.evaluate(() => window.axe.run({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"], preload: false }));
       assert.deepEqual(violations.flatMap(({ nodes }) => nodes.map((node) => `${node.html}: ${node.failureSummary}`)), [], address);
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${address} scrolls sideways`);
+      assert.deepEqual(await page.evaluate(tooWide), [], address);
     });
   });
 }
