@@ -12,15 +12,18 @@ type answer struct {
 	known bool
 	// digest is the same for results that say the same, in any order. gist overlooks their figures too.
 	digest, gist uint64
-	size         int
+	// verbatim is digest with the echoes left in. It is steadier when long arguments share words with the result by chance.
+	verbatim uint64
+	size     int
 	// echoed is the size of what only repeats the call.
 	echoed int
 	// news is the size of the phrases that the run has not met, and newWords that of the words.
 	news, newWords int
 	// figures counts the answer's figures, and newFigures those in phrases that are known but for them.
 	figures, newFigures int
-	// gauge is the sum of the whole numbers.
+	// gauge is the sum of the amounts, and moved is true if one of them is new.
 	gauge int32
+	moved bool
 	cues  text.Cues
 	// failed is by the status, or by the words of a short result.
 	failed bool
@@ -29,15 +32,19 @@ type answer struct {
 const (
 	// An answer up to bareAnswer says little more than that the call was made.
 	bareAnswer = 16
+	// Some tools take up to wordyAnswer to say that.
+	wordyAnswer = 80
 	// In a result longer than shortResult, the word "error" is more likely content than a failure.
 	shortResult = 300
 )
 
-func (a *answer) bare() bool { return a.size <= bareAnswer && !a.failed }
+func (a *answer) bare() bool {
+	return !a.failed && (a.size <= bareAnswer || a.size <= wordyAnswer && a.cues&(text.Accepted|text.Failure) == text.Accepted)
+}
 
 // empty is true when the call found nothing, or got only its own words back.
 func (a *answer) empty() bool {
-	return a.cues&text.Nothing != 0 || a.size == 0 && a.echoed > 0
+	return a.cues&(text.Nothing|text.Accepted) == text.Nothing || a.size == 0 && a.echoed > 0
 }
 
 func (m *moment) readAnswer() answer {
@@ -55,9 +62,8 @@ func (m *moment) readAnswer() answer {
 	// What was cut from a result may be where it differs.
 	if e.ResultDigest != "" {
 		cut := xxh3.HashString(e.ResultDigest)
-		if a.digest += cut; !m.knowsPhrase(cut, whole) {
+		if a.digest, a.verbatim = a.digest+cut, a.verbatim+cut; m.tally(cut) == 0 {
 			a.newFigures++
-			m.learnPhrase(cut, whole)
 		}
 	}
 	return a
@@ -67,19 +73,26 @@ func (m *moment) readAnswer() answer {
 type phrase struct {
 	full, own, fullShape, ownShape uint64
 	size, figures                  int
+	measures                       bool
 }
 
 func (m *moment) readPhrase(words []text.Word, a *answer) {
 	var p phrase
 	for _, w := range words {
 		if w.Kind == text.Noise {
+			// An id is no news, but it may be the next call's subject, as a cursor is.
+			m.learnWord(w.Hash, told)
+		}
+		if w.Volatile() {
 			continue
 		}
 		echoes := w.Kind != text.Key && m.echo.has(shortHash(w))
 		p.full = text.Mix(p.full, w.Hash)
 		switch {
 		case w.Kind == text.Figure && !echoes:
-			p.own, p.figures, a.gauge = text.Mix(p.own, w.Hash), p.figures+1, a.gauge+w.Value
+			if p.own, p.figures = text.Mix(p.own, w.Hash), p.figures+1; w.Measures {
+				a.gauge, p.measures = a.gauge+w.Value, true
+			}
 		case w.Kind == text.Figure:
 			a.echoed += int(w.Size)
 		case echoes:
@@ -91,23 +104,17 @@ func (m *moment) readPhrase(words []text.Word, a *answer) {
 			}
 		}
 	}
-	a.digest, a.gist = a.digest+p.own, a.gist+p.ownShape
+	a.digest, a.gist, a.verbatim = a.digest+p.own, a.gist+p.ownShape, a.verbatim+p.full
 	a.size, a.figures = a.size+p.size+2*p.figures, a.figures+p.figures
 
 	if m.knowsPhrase(p.full, told) {
-		// An id in a known phrase may still be the next call's subject, such as a cursor.
-		for _, w := range words {
-			if w.Kind == text.Noise {
-				m.learnWord(w.Hash, told)
-			}
-		}
 		return
 	}
 	isNews := false
 	switch {
 	case p.size+p.figures == 0, p.own != p.full && m.knowsPhrase(p.own, told):
 	case p.size == 0, m.knowsPhrase(p.fullShape, shaped), p.ownShape != p.fullShape && m.knowsPhrase(p.ownShape, shaped):
-		a.newFigures += p.figures
+		a.newFigures, a.moved = a.newFigures+p.figures, a.moved || p.measures
 	default:
 		a.news, isNews = a.news+p.size, true
 	}
@@ -115,7 +122,7 @@ func (m *moment) readPhrase(words []text.Word, a *answer) {
 		if isNews && w.Kind == text.Plain && !m.echo.has(shortHash(w)) && !m.knowsWord(w.Hash, told) && !m.knowsWord(w.Hash, passed) {
 			a.newWords += int(w.Size)
 		}
-		if w.Kind != text.Plain || !m.echo.has(shortHash(w)) {
+		if w.Kind == text.Handle || w.Kind != text.Noise && !m.echo.has(shortHash(w)) {
 			m.learnWord(w.Hash, told)
 		}
 	}

@@ -21,6 +21,13 @@ type call struct {
 	NewWords   int `json:"new_words,omitzero"`
 	NewFigures int `json:"new_figures,omitzero"`
 	NewPhrases int `json:"new_phrases,omitzero"`
+	// NewValue is the largest of the new figures.
+	NewValue int32 `json:"new_value,omitzero"`
+	// NewName is true when a new word is a value by itself, such as another addressee.
+	NewName bool `json:"new_name,omitzero"`
+	Prose   bool `json:"prose,omitzero"`
+	// Reworded is true for prose that is put together anew from the words of earlier calls.
+	Reworded bool `json:"reworded,omitzero"`
 	// Likeness is to the most alike of the recent calls, in per cent.
 	Likeness int `json:"likeness,omitzero"`
 	// Item is true when the call differs from the last by something that the run was told: the next of a list.
@@ -37,6 +44,11 @@ const (
 	// Arguments up to shortArgs name a thing or an action. Longer ones carry content.
 	shortArgs = 8
 )
+
+// isCheck is true for a call that is short enough to be a look at how something stands.
+func (c *call) isCheck() bool { return c.Size <= int(checkSize) || c.Sleeps }
+
+var checkSize int32 = 50
 
 // readCall reads the event's arguments, and leaves their words in m.echo.
 func (m *moment) readCall(tool string) (c call) {
@@ -61,7 +73,7 @@ func (m *moment) readCall(tool string) (c call) {
 		}
 	}
 
-	subject, differing, given := name, 0, 0
+	subject, differing, given, reuses := name, 0, 0, false
 	for phrase := range t.Phrases {
 		var shape uint64
 		size := 0
@@ -82,27 +94,39 @@ func (m *moment) readCall(tool string) (c call) {
 		if c.Figures += w.Value; w.Kind == text.Key {
 			continue
 		}
-		if w.Kind == text.Figure || w.Kind == text.Plain && t.Size <= shortArgs {
+		if w.Kind == text.Figure || w.Kind == text.Plain && (w.Alone || t.Size <= shortArgs) {
 			subject += w.Hash
 		}
 		unused := !m.knowsWord(w.Hash, passed)
 		if unused {
 			m.learnWord(w.Hash, passed)
+			c.NewName = c.NewName || w.Alone && w.Kind == text.Plain
 			if w.Kind == text.Plain {
 				c.NewWords += int(w.Size)
 			} else {
-				c.NewFigures++
+				c.NewFigures, c.NewValue = c.NewFigures+1, max(c.NewValue, w.Value)
 			}
 		}
 		if t.Size > listedArgs || !unused && (!c.Sketch.Has(w) || previous != nil && previous.Sketch.Has(w)) {
 			continue
 		}
+		reuses = reuses || !unused && !w.Alone
 		if differing++; (unused || !recent.passed(tool, w)) && m.knowsWord(w.Hash, told) {
 			given++
 		}
 	}
-	c.Subject, c.Item = uint32(text.Mix(subject, 0)), given > 0 && 2*given >= differing
+	c.Subject, c.Item = uint32(text.Mix(subject, 0)), given > 0 && 2*given >= differing && (c.Size <= 2*shortArgs || c.Likeness >= alike/2)
+	c.Prose = t.Cues&text.Code == 0
+	c.Reworded = c.Prose && c.Size > shortArgs && !c.NewName && c.NewFigures == 0 && c.NewPhrases > 0 &&
+		(c.NewWords == 0 || (reuses || t.Size > listedArgs) && c.NewWords*100 <= c.Size*int(rewordedNew))
 	return c
+}
+
+var rewordedNew int32 = 40
+
+// isNewInput is true for a call that is about something else than the calls before it.
+func (c *call) isNewInput() bool {
+	return c.Size >= shortArgs && (c.NewWords*2 >= c.Size || c.NewWords > 0 && c.Likeness < 25)
 }
 
 // listedArgs is the size of the longest arguments that are searched for an item of a list.

@@ -19,11 +19,11 @@ func cycle(m *moment) *Finding {
 	}
 	round := matched.last(period)
 	tools, rounds := spell(round.tools()), (len(matched)+period-1)/period
-	writes := round.where(func(s *step) bool { return s.is(acked) })
+	writes := round.where(func(s *step) bool { return s.is(wrote) })
 
 	var f *Finding
 	switch {
-	case period <= 4 && len(writes) == 2 && writes[0].Sketch.Likeness(&writes[1].Sketch) >= alike/3:
+	case period <= 4 && len(writes) == 2 && writes[0].undoes(writes[1]):
 		f = m.finding(event.Cycle, "undo", matched, "Calls to %s have undone each other for %d rounds.", spell(writes.tools()), rounds)
 	case m.run.Turn.Compacted > matched[0].Seq:
 		f = m.finding(event.Cycle, "reread", matched, "After each compaction the run makes the same %d calls to %s again, and changes nothing.", period, tools)
@@ -32,6 +32,11 @@ func cycle(m *moment) *Finding {
 	}
 	f.Evidence.Period, f.Evidence.Count = period, float64(rounds)
 	return f
+}
+
+// undoes is true for two different writes to the same thing.
+func (s *step) undoes(other step) bool {
+	return other.is(wrote) && !other.is(paused) && other.Call != s.Call && s.Sketch.Likeness(&other.Sketch) >= alike/3
 }
 
 // withoutStrays drops the steps whose call was made only once.

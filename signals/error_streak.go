@@ -14,7 +14,7 @@ var streakGap = 5
 func (t trail) streak(end int) (steps trail) {
 	for i, next := end, end; i >= 0 && next-i <= streakGap; i-- {
 		s := &t[i]
-		if !s.is(failed) || s.Gist != t[end].Gist || s.is(listed) || s.is(parallel) && next == i+1 {
+		if !s.is(failed) || !s.sameAnswer(&t[end]) || s.is(listed) || s.is(parallel) && next == i+1 {
 			continue
 		}
 		if last := t.latest(s.Call); last > i && !t[last].is(failed) {
@@ -38,7 +38,7 @@ func (m *moment) streakStands() bool {
 }
 
 var graveStreak = 14
-var failsToWarn, failsToStop = 7, 10
+var failsToWarn, failsToStop int32 = 80, 90
 
 // errorStreakLimit finds one failure met again and again, whatever else the run does in between,
 // and variations of a call that keep failing, whatever the failure.
@@ -52,12 +52,12 @@ func errorStreakLimit(m *moment) *Finding {
 		f.Grave = len(steps) >= limit*graveStreak/8
 		return f
 	}
-	failures := t.last(failsToStop + 2).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
-	if len(failures) < failsToWarn || !m.step.is(varied) {
+	failures := t.last(int(failsToStop/10) + 2).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
+	if len(failures) < int(failsToWarn/10) || !m.step.is(varied) {
 		return nil
 	}
 	f := m.finding(event.ErrorStreak, "", failures, "%d variations of one call to %s have failed.", len(failures), spell(failures.tools()))
-	f.Grave = len(failures) >= failsToStop
+	f.Grave = len(failures) >= int(failsToStop/10)
 	return f
 }
 

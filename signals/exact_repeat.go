@@ -61,7 +61,7 @@ func exactRepeatLimit(m *moment) *Finding {
 // exactRepeat names a loop that is mostly one call with one answer.
 func exactRepeat(m *moment) *Finding {
 	s, rut := m.step, m.rut()
-	isSame := func(old *step) bool { return old.Exact == s.Exact && old.Gist == s.Gist }
+	isSame := func(old *step) bool { return old.Exact == s.Exact && old.sameAnswer(s) }
 	same := m.steps().where(isSame)
 	working := rut.where(func(old *step) bool { return !old.is(paused) })
 	if s.Call == 0 || len(same) < 3 || 2*len(rut.where(isSame)) <= len(working) {

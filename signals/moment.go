@@ -38,8 +38,8 @@ type workspace struct {
 	current step
 	// echo holds the words of the call, which its answer may only be repeating.
 	echo wordSet
-	// newPhrases and newWords are remembered once the event is read, so that their order cannot matter.
-	newPhrases, newWords []uint64
+	// These are remembered once the event is read, so that their order cannot matter.
+	newPhrases, newWords, newCounts []uint64
 }
 
 var moments = sync.Pool{New: func() any { return &moment{workspace: new(workspace)} }}
@@ -55,11 +55,13 @@ func begin(s *State, e *event.Event, at Place, c *Config) *moment {
 
 func (m *moment) finish() {
 	m.state.phrases.Add(m.newPhrases, phraseBytes)
+	// Counts go in by themselves, so that a huge result cannot crowd them out.
+	m.state.phrases.Add(m.newCounts, phraseBytes)
 	m.state.words.Add(m.newWords, wordBytes)
 	if t := m.event.Time; !t.IsZero() && m.event.Type != event.Call {
 		m.run.Clock = t.UnixMilli()
 	}
-	m.newPhrases, m.newWords = m.newPhrases[:0], m.newWords[:0]
+	m.newPhrases, m.newWords, m.newCounts = m.newPhrases[:0], m.newWords[:0], m.newCounts[:0]
 	m.echo.clear()
 	*m = moment{workspace: m.workspace}
 	moments.Put(m)
@@ -92,7 +94,7 @@ func (m *moment) tally(hash uint64) (times int) {
 		times++
 	}
 	for i := range min(times+1, mostTimes) {
-		m.learnPhrase(text.Mix(hash, uint64(i)), whole)
+		m.newCounts = append(m.newCounts, text.Mix(hash, uint64(i))^uint64(whole))
 	}
 	return times
 }

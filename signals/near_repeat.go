@@ -22,16 +22,39 @@ func nearRepeatLimit(m *moment) *Finding {
 func nearRepeat(m *moment) *Finding {
 	s, rut := m.step, m.rut()
 	near := rut.where(func(old *step) bool {
-		return old.Tool == s.Tool && (old.Gist == s.Gist || old.Call != 0 && old.Sketch.Likeness(&s.Sketch) >= alike/2)
+		return old.Tool == s.Tool && (old.sameAnswer(s) || old.Call != 0 && old.Sketch.Likeness(&s.Sketch) >= alike/2)
 	})
 	if len(near) < 3 || 2*len(near) <= len(rut) || s.Call == 0 {
 		return nil
 	}
 	kind := "reworded"
-	if !slices.ContainsFunc(near, func(old step) bool { return old.Gist == s.Gist && old.Seq != s.Seq }) && !s.is(failed) {
+	if !slices.ContainsFunc(near, func(old step) bool { return old.sameAnswer(s) && old.Seq != s.Seq }) && !s.is(failed) {
 		kind = "reread"
 	} else if near[0].Figures != s.Figures || near[0].Call == s.Call {
 		kind = ""
 	}
 	return m.finding(event.NearRepeat, kind, near, "%s was called %d more times with variations of its arguments, and brought nothing new.", name(s.Tool), len(near))
+}
+
+var variationsToWarn int32 = 70
+
+// variationLimit finds a long run of variations, each of which tells the run a little and none of which settles anything.
+func variationLimit(m *moment) *Finding {
+	t := m.run.Trail.last(int(variationsToWarn / 10))
+	if m.event.Type != event.Tool || m.step == nil || m.config.NoProgress.Warn == 0 || len(t) < int(variationsToWarn/10) {
+		return nil
+	}
+	stale := 0
+	for i := range t {
+		if !t[i].is(varied) || t[i].is(parallel|patient|listed) || t[i].Tool != m.step.Tool {
+			return nil
+		}
+		if t[i].Cost > 0 {
+			stale++
+		}
+	}
+	if 2*stale < len(t) || !slices.ContainsFunc(t, func(s step) bool { return s.Call != m.step.Call }) {
+		return nil
+	}
+	return m.finding(event.NearRepeat, "reworded", t, "%s was called %d times in a row with variations of its arguments, to little effect.", name(m.step.Tool), len(t))
 }

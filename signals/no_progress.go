@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/signals/internal/text"
 )
 
 // noProgress names any loop that has no plainer shape.
@@ -48,6 +47,9 @@ func staleStepsLimit(m *moment) *Finding {
 	return f
 }
 
+// Text shorter than a sentence, in half words, has no room to take anything up.
+const sentence = 12
+
 // textIsAloof reports whether the model said something with its call, and took up no word that it had been told and not yet used.
 func (m *moment) textIsAloof() bool {
 	if m.event.Text == "" {
@@ -56,10 +58,10 @@ func (m *moment) textIsAloof() bool {
 	t, takenUp := &m.text, false
 	t.ReadPlain(m.event.Text)
 	for _, w := range t.Words {
-		if w.Kind != text.Noise && !m.knowsWord(w.Hash, said) {
+		if !w.Volatile() && !m.knowsWord(w.Hash, said) {
 			m.learnWord(w.Hash, said)
 			takenUp = takenUp || m.knowsWord(w.Hash, told)
 		}
 	}
-	return !takenUp
+	return !takenUp && t.Size >= sentence
 }

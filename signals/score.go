@@ -36,6 +36,8 @@ func (c *score) add(s *step, w weight, response int64, epoch uint64) {
 	c.Now, s.Cost = min(kept+c.Cost, 1<<30), int16(min(w.cost, math.MaxInt16))
 }
 
+var quietSteps int32 = 40
+
 // A score below forgotten is no part of a later loop.
 const forgotten = 25
 
@@ -47,7 +49,7 @@ func (m *moment) explainScore() *Finding {
 	}
 	for _, shape := range shapes {
 		if f := shape(m); f != nil {
-			f.Grave = limits.Stop > 0 && m.score >= points(limits.Stop)
+			f.Grave = limits.Stop > 0 && m.score >= points(limits.Stop) && (m.score >= 2*points(limits.Stop) || len(m.run.Trail.last(int(quietSteps/10)).where(func(s *step) bool { return s.is(fresh) })) == 0)
 			return f
 		}
 	}

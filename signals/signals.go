@@ -15,7 +15,7 @@ type signal func(*moment) *Finding
 
 // limits are the signals that count something for themselves, most telling first.
 var limits = []signal{
-	exactRepeatLimit, nearRepeatLimit, velocity, runFamily, errorStreakLimit,
+	exactRepeatLimit, nearRepeatLimit, velocity, runFamily, errorStreakLimit, variationLimit,
 	talk, contextGrowth, staleStepsLimit, resultSize,
 }
 

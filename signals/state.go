@@ -12,8 +12,8 @@ import (
 
 // What a run remembers at most. Past that it forgets the oldest, and so errs toward seeing news.
 const (
-	phraseBytes = 24 << 10
-	wordBytes   = 16 << 10
+	phraseBytes = 20 << 10
+	wordBytes   = 12 << 10
 )
 
 // State is what the signals remember of one run. The zero value is ready for a run's first event.
@@ -34,6 +34,8 @@ type run struct {
 	Epoch uint64 `json:"epoch,omitzero"`
 	// Clock is the time of the last event that was not a call, in Unix milliseconds.
 	Clock int64 `json:"clock,omitzero"`
+	// Quickest is one more than the least that a step has waited: what the model takes when it waits for nothing.
+	Quickest int32 `json:"quickest,omitzero"`
 	// Failure is the start of the failure behind the latest finding.
 	Failure string `json:"failure,omitzero"`
 

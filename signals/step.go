@@ -25,7 +25,7 @@ type pending struct {
 }
 
 const (
-	maxPending      = 12
+	maxPending      = 8
 	maxPendingWords = 40
 	maxToolBytes    = 128
 )
@@ -86,8 +86,9 @@ func (m *moment) observeCall() {
 	m.step = &m.current
 	if i := r.Trail.latest(p.Call.Loose); i >= 0 && r.Score.Epoch == r.Epoch {
 		last := &r.Trail[i]
-		m.step.Gist, m.step.Marks, m.step.Cost = last.Gist, last.Marks&(failed|acked), last.Cost
-		if last.Cost >= blockableCost && r.Score.Now >= points(m.config.NoProgress.Warn) {
+		m.step.assumeAnswer(last)
+		m.step.Cost = last.Cost
+		if (last.Cost >= blockableCost || last.is(blocked)) && r.Score.Now >= points(m.config.NoProgress.Warn) {
 			m.score = r.Score.Now + int32(last.Cost)
 		}
 	}
@@ -113,7 +114,7 @@ func (m *moment) chargeUnanswered(p *pending, cost int32) {
 	p.Charged = true
 	s := p.asStep(p.Seq)
 	if i := m.run.Trail.latest(s.Call); i >= 0 {
-		s.Gist, s.Marks = m.run.Trail[i].Gist, m.run.Trail[i].Marks&(failed|acked)
+		s.assumeAnswer(&m.run.Trail[i])
 	}
 	s.Marks |= blocked
 	m.run.Score.add(&s, weight{cost: cost, keep: 100}, p.Response, m.run.Epoch)
@@ -133,11 +134,12 @@ func (m *moment) observeResult() *StepNote {
 	m.current = p.asStep(e.Seq)
 	s, a := &m.current, m.readAnswer()
 	if a.known {
-		s.Gist, s.Gauge = uint32(a.gist)|1, a.gauge
+		s.Gist, s.Verbatim, s.Gauge = uint32(a.gist)|1, uint32(a.verbatim)|1, a.gauge
 	}
 	s.Waited = m.waited(&p)
 	s.mark(failed, a.failed)
 	s.mark(acked, a.known && a.bare() && !a.empty())
+	s.mark(wrote, !a.failed && m.tool.Trait == Writes || a.known && a.bare() && (a.size == 0 || a.cues&text.Accepted != 0))
 	s.mark(hinted, e.NextActionHint != "" && !m.invitesRepeat(e.NextActionHint))
 	s.mark(parallel, len(r.Trail) > 0 && (p.Response == r.Score.Response || m.place.Call > 0 && m.place.Call < r.Trail[len(r.Trail)-1].Seq))
 

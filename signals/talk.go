@@ -58,7 +58,7 @@ func (m *moment) weighMessage() weight {
 	for phrase := range t.Phrases {
 		var hash uint64
 		for _, w := range phrase {
-			if w.Kind == text.Noise {
+			if w.Volatile() {
 				continue
 			}
 			if hash = text.Mix(hash, w.Hash); m.knowsWord(w.Hash, said) || !m.echo.add(shortHash(w)) {

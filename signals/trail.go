@@ -14,8 +14,9 @@ type step struct {
 	Call   uint32      `json:"call,omitzero"`
 	Exact  uint32      `json:"exact,omitzero"`
 	Sketch text.Sketch `json:"sketch"`
-	// Gist is the answer's, or 0 if there was none.
-	Gist uint32 `json:"gist,omitzero"`
+	// Gist and Verbatim are the answer's, or 0 if there was none.
+	Gist     uint32 `json:"gist,omitzero"`
+	Verbatim uint32 `json:"verbatim,omitzero"`
 	// Figures and Gauge are the sums of the numbers in the call and in the answer.
 	Figures int32 `json:"figures,omitzero"`
 	Gauge   int32 `json:"gauge,omitzero"`
@@ -42,11 +43,21 @@ const (
 	listed                    // the next item of a list
 	blocked                   // it was not run, or never answered
 	aloof                     // the model's text took up nothing from the results
+	wrote                     // the answer says that a change was made
 	patient                   // a wait took most of its cost away
 	retried                   // an earlier attempt at the task was killed for looping on it
 )
 
 func (s *step) is(m mark) bool { return s.Marks&m != 0 }
+
+func (s *step) sameAnswer(other *step) bool {
+	return s.Gist == other.Gist || s.Verbatim == other.Verbatim
+}
+
+// assumeAnswer gives a step that has no answer that of an earlier one.
+func (s *step) assumeAnswer(earlier *step) {
+	s.Gist, s.Verbatim, s.Marks = earlier.Gist, earlier.Verbatim, earlier.Marks&(failed|acked|wrote)
+}
 
 func (s *step) mark(m mark, when bool) {
 	if when {

@@ -1,10 +1,14 @@
 package signals
 
-import "github.com/unloop/unloop/signals/internal/text"
+import (
+	"slices"
+
+	"github.com/unloop/unloop/signals/internal/text"
+)
 
 // turn is what the run knows of its requests and its context.
 type turn struct {
-	// Prompted is true once a request's text has been seen, and Reach is the largest number in one.
+	// Prompted is true once a request's text has been seen, and Reach is the highest count or end of a range in one.
 	Prompted bool  `json:"prompted,omitzero"`
 	Reach    int32 `json:"reach,omitzero"`
 	// Rested is true when the run has said that it waits for its next turn.
@@ -24,6 +28,9 @@ const (
 	instantGap = 5
 	// A machine's request with requestWords new words, in half words, is new work.
 	requestWords = 6
+
+	// A larger number in a request is more likely a name than a count of things to do.
+	largestCount = 200
 
 	rereadsAfterCompaction = 16
 )
@@ -51,14 +58,19 @@ func (m *moment) readRequest() (newWords int) {
 	t, turn := &m.text, &m.run.Turn
 	t.ReadPlain(m.event.Text)
 	turn.Prompted = turn.Prompted || len(t.Words) > 0
-	for _, w := range t.Words {
+	for i, w := range t.Words {
 		if !m.knowsWord(w.Hash, told) {
 			m.learnWord(w.Hash, told)
 			if w.Kind == text.Plain && !m.knowsWord(w.Hash, said) {
 				newWords += int(w.Size)
 			}
 		}
-		turn.Reach = max(turn.Reach, w.Value)
+		endsRange := slices.ContainsFunc(t.Words[max(0, i-3):i], func(start text.Word) bool {
+			return start.Value > 0 && start.Value < w.Value && w.Value-start.Value < 100*largestCount
+		})
+		if w.Value <= largestCount || endsRange {
+			turn.Reach = max(turn.Reach, w.Value)
+		}
 	}
 	return newWords
 }

@@ -11,6 +11,7 @@ const (
 	// Waiting for halfPriceWait between two checks halves the cost of the second.
 	halfPriceWait = 60
 	longPause     = 100
+	slowestModel  = 250
 	longestWait   = 1 << 24
 	// A model writes some tokensPerTenth, so a long response is no wait.
 	tokensPerTenth = 4
@@ -32,14 +33,21 @@ func (m *moment) waited(p *pending) int32 {
 	if m.event.Time.IsZero() && p.Call.Sleeps {
 		waited = max(waited, 10*min(p.Call.Figures, 600))
 	}
-	return max(0, waited)
+	waited = max(0, waited)
+	if r := m.run; r.Clock != 0 && (r.Quickest == 0 || waited < r.Quickest) && p.Response != r.Score.Response {
+		r.Quickest = waited + 1
+	}
+	return waited
 }
+
+// beyondUsual takes a slow model's usual delay off a wait.
+func (m *moment) beyondUsual(wait int32) int32 { return max(0, wait-min(m.run.Quickest, slowestModel)) }
 
 // allowForWaiting lowers the cost of a step that gave the world time to change. The wait itself
 // then costs, so that the policy's patience runs out.
 func (m *moment) allowForWaiting(w weight, c *call, a *answer, h history) weight {
 	s, t := &m.current, m.run.Trail
-	if h.before < 0 && !s.is(paused) {
+	if h.before < 0 && !s.is(paused) || !c.isCheck() && m.tool.Trait != Polls && !a.failed {
 		return w
 	}
 	wait, onPurpose := s.Waited, c.Sleeps
@@ -76,6 +84,9 @@ func (m *moment) allowForWaiting(w weight, c *call, a *answer, h history) weight
 		floor = 10
 	default:
 		floor = 60
+	}
+	if !pending && !onPurpose {
+		wait = m.beyondUsual(wait)
 	}
 	if m.tool.Trait == Polls && !a.failed {
 		wait = max(wait, 3*halfPriceWait)

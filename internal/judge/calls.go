@@ -9,7 +9,7 @@ import (
 	"github.com/unloop/unloop/signals"
 )
 
-const maxOpenCalls = 64
+const maxOpenCalls = 32
 
 // calls pairs each tool event with its call, and numbers the model's responses.
 type calls struct {

@@ -105,7 +105,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 	r.count(e, isStep)
 	reading := r.signals.Observe(e, place, &r.terms.rules.Signals)
 	s.Risk = reading.Risk
-	if reading.Recovered || e.Type == event.End && e.Outcome == event.OutcomeSuccess && s.Standing == nil {
+	if reading.Recovered || e.Type == event.End && tookAWayOut(e.Outcome) && s.Standing == nil {
 		r.creditRecovery()
 	}
 
@@ -126,6 +126,11 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 	}
 	r.schedule()
 	return out
+}
+
+// tookAWayOut is true for the outcomes that a directive offers.
+func tookAWayOut(o event.Outcome) bool {
+	return o == event.OutcomeSuccess || o == event.OutcomeGaveUp || o == event.OutcomeEscalated
 }
 
 // decide returns the one command that an event calls for, or nil.

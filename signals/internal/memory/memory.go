@@ -9,10 +9,10 @@ import (
 )
 
 // A Set is a queue of Bloom filters, each twice the size of the last up to a limit. A filter is retired
-// before it is crowded, so that the chance of a false "known" stays near 1% however long a run is.
+// before it is crowded, so that the chance of a false "known" stays under 2% however long a run is.
 const (
 	firstCells = 128
-	maxCells   = 1024
+	maxCells   = 512
 	// A member sets up to five bits of one 64-bit cell.
 	bitsPerMember = 5
 	// A filter is full when this many bits of each cell are set, on average.
@@ -46,25 +46,23 @@ func (s *Set) Has(hash uint64) bool {
 }
 
 // Add adds the hashes, whose order makes no difference, and keeps the set within maxBytes.
-// Of more hashes than a filter holds, it keeps a sample.
+// Of more hashes than the set holds, it keeps a sample.
 func (s *Set) Add(hashes []uint64, maxBytes int) {
-	if len(hashes) == 0 {
-		return
-	}
-	need := len(hashes) * bitsPerMember
-	// Some of the hashes are known or repeated, so half of them have to fit.
-	if len(s.filters) == 0 || s.used+need/2 > len(s.filters[0])*fullBits {
-		s.grow(need/2, maxBytes)
-	}
-	filter := s.filters[0]
-	oneIn := uint64(need/(len(filter)*fullBits*2) + 1)
-	for _, hash := range hashes {
-		if oneIn > 1 && hash>>8%oneIn != 0 {
-			continue
+	// Some of the hashes are known or repeated, so three in four have to fit.
+	need := len(hashes) * bitsPerMember * 3 / 4
+	parts := (need + maxCells*fullBits - 1) / (maxCells * fullBits)
+	for part := range min(parts, max(1, maxBytes/(8*maxCells)-1)) {
+		if len(s.filters) == 0 || s.used+need/parts > len(s.filters[0])*fullBits {
+			s.grow(need/parts, maxBytes)
 		}
-		cell, mask := locate(hash, len(filter))
-		s.used += bits.OnesCount64(mask &^ filter[cell])
-		filter[cell] |= mask
+		filter := s.filters[0]
+		for _, hash := range hashes {
+			if parts == 1 || hash>>8%uint64(parts) == uint64(part) {
+				cell, mask := locate(hash, len(filter))
+				s.used += bits.OnesCount64(mask &^ filter[cell])
+				filter[cell] |= mask
+			}
+		}
 	}
 }
 

@@ -12,12 +12,20 @@ const (
 	Nothing                   // nothing was found
 	Pending                   // work is under way
 	Finished                  // work is over
+	Accepted                  // a change was made
 	Pause                     // waiting on purpose
 	Again                     // an invitation to repeat
 	Fraction                  // a part of a whole: 40%, 3/8
+	Code                      // arguments hold a program or a command, and not prose
 
 	negation
-	noisyName
+	failsIfNegated
+	namesNoise
+	namesHandle
+	namesID
+
+	names        = namesNoise | namesHandle | namesID
+	internalCues = negation | failsIfNegated | names
 )
 
 // Words that any software says. Those of scripts without spaces are two characters long.
@@ -30,12 +38,17 @@ var vocabulary = map[Cues]string{
 		loading scheduled still yet ausstehend läuft cours pendiente pendente ожидание выполняется قيد جار جاري 进行 运行 等待 处理 排队 実行 処理`,
 	Finished: `done complete completed finished succeeded successful successfully cancelled canceled terminated exited expired killed stopped dead final
 		abgeschlossen terminé completado concluído завершено اكتمل 完成 成功 完了`,
+	Accepted: `ok success successful successfully saved written wrote edited updated created applied sent stored recorded deleted removed closed
+		gespeichert erfolgreich enregistré succès guardado éxito sucesso успешно сохранено بنجاح تم 成功 已保 已更 保存 更新 完了`,
 	Pause:    `sleep wait delay pause`,
 	Again:    `again retry later`,
 	Fraction: `of total percent progress`,
 
-	negation:  `no not without 0 zero false null`,
-	noisyName: `pid ref uid nonce time timestamp ts duration elapsed took latency uptime eta ms seconds epoch at`,
+	negation:       `no not without 0 zero false null`,
+	failsIfNegated: `valid allowed permitted supported authorized recognized defined available exist such`,
+	namesHandle:    `ref uid element elem node`,
+	namesID:        `id number`,
+	namesNoise:     `pid nonce time timestamp ts duration elapsed took latency uptime eta ms seconds at`,
 }
 
 // cueTable is an open-addressed table, since every phrase with a figure looks a word up.
@@ -91,9 +104,12 @@ func cuesIn(words []Word) (found Cues) {
 		if cues&(Failure|Finished) != 0 && (before&negation != 0 || i+1 < len(words) && isNil(words[i+1])) {
 			cues &^= Failure | Finished
 		}
+		if cues&failsIfNegated != 0 && before&Nothing != 0 {
+			cues |= Failure
+		}
 		found, before = found|cues, cues
 	}
-	return found &^ (negation | noisyName)
+	return found &^ internalCues
 }
 
 func isNil(w Word) bool { return cueOf(w.Hash)&(negation|Nothing) == negation }

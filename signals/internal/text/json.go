@@ -25,8 +25,9 @@ type field struct {
 	// name is the key's hash, or 0 outside an object.
 	name uint64
 	// cues hold only if the value is not empty, zero or false.
-	cues  Cues
-	noisy bool
+	cues Cues
+	// last holds the cues of the key's last word.
+	last Cues
 }
 
 // hashes are a value's Exact and Loose.
@@ -80,7 +81,7 @@ func (t *Text) readMembers(f field, kind jsontext.Kind) hashes {
 	h, members := hashes{uint64(kind), uint64(kind)}, 0
 	for next := d.PeekKind(); next != '}' && next != ']' && next != 0; next = d.PeekKind() {
 		if members++; kind == '[' {
-			h = h.mix(t.readValue(field{noisy: f.noisy}))
+			h = h.mix(t.readValue(field{last: f.last}))
 			continue
 		}
 		raw, _ := d.ReadValue()
@@ -124,7 +125,7 @@ func (t *Text) readKey(name []byte) field {
 	for i := start; i < len(t.Words); i++ {
 		w := &t.Words[i]
 		cue := cueOf(w.Hash)
-		f.cues, f.noisy = f.cues|cue&^(negation|noisyName|Nothing), cue&noisyName != 0
+		f.cues, f.last = f.cues|cue&^(internalCues|Nothing), cue
 		if w.Kind == Plain {
 			w.Kind, t.Size = Key, t.Size-int(w.Size)
 		}
@@ -150,16 +151,27 @@ func (t *Text) readString(s []byte, f field) hashes {
 	if t.Cues |= cuesAtEdges(words); len(words) > 1 || len(words) == 1 && cueOf(words[0].Hash)&negation == 0 {
 		t.Cues |= f.cues
 	}
+	for i := 0; f.last&names != 0 && i < len(words); i++ {
+		words[i].nameAs(f.last)
+	}
+	if !t.walker.loosely {
+		return hashes{xxh3.Hash(s)}
+	}
+	alone := len(words) <= 2 || len(s) <= longName && isASCIIName(s)
 	for i := range words {
-		if f.noisy && words[i].Kind == Figure {
-			words[i].Kind = Noise
-		}
+		words[i].Alone = alone
 	}
-	h := hashes{xxh3.Hash(s)}
-	if t.walker.loosely {
-		h[1] = looseHash(s)
+	if !alone && bytes.ContainsAny(s, `=(){}[]<>|&_/\$`) {
+		t.Cues |= Code
 	}
-	return h
+	return hashes{xxh3.Hash(s), looseHash(s)}
+}
+
+const longName = 200
+
+// isASCIIName is true for a path, an address or the like.
+func isASCIIName(s []byte) bool {
+	return !slices.ContainsFunc(s, func(c byte) bool { return c <= ' ' || c >= utf8.RuneSelf })
 }
 
 const shortValue = 16

@@ -2,10 +2,9 @@ package text
 
 import "bytes"
 
-// isHandle reports whether s[start:end] is a reference of the kind that a page hands out anew each time: e27, [27].
+// isHandle reports whether s[start:end] stands alone in square brackets, and is no subscript.
 func isHandle(s []byte, start, end int) bool {
-	return start > 0 && end < len(s) && s[end] == ']' && (s[start-1] == '[' || s[start-1] == '=') &&
-		(start == 1 || classes[s[start-2]]&(letter|digit) == 0 || s[start-1] == '=')
+	return start > 0 && end < len(s) && s[start-1] == '[' && s[end] == ']' && (start == 1 || s[start-2] <= ' ')
 }
 
 // isDuration reports whether s starts with a number and a unit of time.
@@ -26,8 +25,15 @@ func isDuration(s []byte) bool {
 	return false
 }
 
-// followsNoisyName reports whether the phrase so far ends in a word such as "pid" or "elapsed".
-func (t *Text) followsNoisyName() bool {
-	last := len(t.Words) - 1
-	return last >= t.phraseStart() && cueOf(t.Words[last].Hash)&noisyName != 0
+// nameAs settles what a figure is by the word or the key before it, such as "pid" or "ref".
+func (w *Word) nameAs(name Cues) {
+	switch {
+	case w.Kind != Figure:
+	case name&namesNoise != 0:
+		w.Kind = Noise
+	case name&namesHandle != 0:
+		w.Kind = Handle
+	case name&namesID != 0:
+		w.Measures = false
+	}
 }

@@ -12,6 +12,7 @@ const (
 	Plain  Kind = iota // letters
 	Figure             // holds a digit: a count, a date, a numbered name
 	Noise              // differs from one call to the next by itself: a clock, a duration, a pid, an opaque id
+	Handle             // a reference that a page hands out anew each time: [27], ref=e27
 	Key                // part of a JSON field's name
 )
 
@@ -21,9 +22,16 @@ type Word struct {
 	Kind Kind
 	// Size is 2 for a word and 1 for a character, so that a sentence is about as long in any script.
 	Size uint8
-	// Value is set for a whole number.
+	// Alone is true when the word is all of a value, or one of two: a name, and not part of a text.
+	Alone bool
+	// Measures is true for a number that is an amount, and not the name of something.
+	Measures bool
+	// Value is a number's digits.
 	Value int32
 }
+
+// Volatile is true for a word that is never news.
+func (w Word) Volatile() bool { return w.Kind == Noise || w.Kind == Handle }
 
 // Text is one reading. Its zero value is ready, and it can be used again.
 type Text struct {

@@ -88,16 +88,23 @@ func (t *Text) figure(s []byte, start int) int {
 		} else if class != last && last != 0 {
 			switches++
 		}
-		hash, value = (hash^uint64(s[i]|' '))*hashPrime, value*10+int32(s[i]-'0')
+		if hash = (hash ^ uint64(s[i]|' ')) * hashPrime; class == digit {
+			value = value*10 + int32(s[i]-'0')
+		}
 		seen, last = seen|class, class
 	}
 	w := Word{Hash: hash, Kind: Figure, Size: 2}
-	if seen == digit && i-start < 10 {
-		w.Value = value
+	if seen&letter == 0 && i-start < 10 {
+		w.Value, w.Measures = value, true
 	}
 	opaque := i-start >= opaqueLength && (switches >= opaqueSwitches && seen&letter != 0 || seen == digit && i-start >= 10)
-	if clock || opaque || isHandle(s, start, i) || isDuration(s[start:]) || t.followsNoisyName() {
+	switch {
+	case clock || opaque || isDuration(s[start:]):
 		w.Kind = Noise
+	case isHandle(s, start, i):
+		w.Kind = Handle
+	case len(t.Words) > t.phraseStart():
+		w.nameAs(cueOf(t.Words[len(t.Words)-1].Hash))
 	}
 	if i < len(s) && (s[i] == '%' || s[i] == '/') {
 		t.Cues |= Fraction
