@@ -7,7 +7,7 @@ import (
 	"github.com/unloop/unloop/signals/internal/text"
 )
 
-// answer is what a result tells the run. Noise and words that echo the call are no part of it. Sizes are in half words.
+// answer is what a result tells the run. Noise and words that echo the call are no part of it.
 type answer struct {
 	known bool
 	// digest is the same for results that say the same, in any order. gist overlooks their figures too.
@@ -17,7 +17,7 @@ type answer struct {
 	size     int
 	// echoed is the size of what only repeats the call.
 	echoed int
-	// news is the size of the phrases that the run has not met, and newWords that of the words.
+	// news is the size of the phrases that the run has not met, and newWords that of the words, up to plentyOfWords.
 	news, newWords int
 	// figures counts the answer's figures, and newFigures those in phrases that are known but for them.
 	figures, newFigures int
@@ -29,15 +29,7 @@ type answer struct {
 	failed bool
 }
 
-const (
-	// An answer up to bareAnswer says little more than that the call was made.
-	bareAnswer = 16
-	// Some tools take up to wordyAnswer to say that.
-	wordyAnswer = 80
-	// In a result longer than shortResult, the word "error" is more likely content than a failure.
-	shortResult = 300
-)
-
+// bare is true for a mere acknowledgement.
 func (a *answer) bare() bool {
 	return !a.failed && (a.size <= bareAnswer || a.size <= wordyAnswer && a.cues&(text.Accepted|text.Failure) == text.Accepted)
 }
@@ -107,9 +99,13 @@ func (m *moment) readPhrase(words []text.Word, a *answer) {
 	a.digest, a.gist, a.verbatim = a.digest+p.own, a.gist+p.ownShape, a.verbatim+p.full
 	a.size, a.figures = a.size+p.size+2*p.figures, a.figures+p.figures
 
-	if m.knowsPhrase(p.full, told) {
-		return
+	if !m.knowsPhrase(p.full, told) {
+		m.weighPhrase(&p, words, a)
 	}
+}
+
+// weighPhrase counts and learns a phrase that the run has not read in just this form.
+func (m *moment) weighPhrase(p *phrase, words []text.Word, a *answer) {
 	isNews := false
 	switch {
 	case p.size+p.figures == 0, p.own != p.full && m.knowsPhrase(p.own, told):
@@ -119,12 +115,13 @@ func (m *moment) readPhrase(words []text.Word, a *answer) {
 		a.news, isNews = a.news+p.size, true
 	}
 	for _, w := range words {
-		if isNews && w.Kind == text.Plain && !m.echo.has(shortHash(w)) && !m.knowsWord(w.Hash, told) && !m.knowsWord(w.Hash, passed) {
-			a.newWords += int(w.Size)
+		if w.Kind == text.Noise || w.Kind != text.Handle && m.echo.has(shortHash(w)) {
+			continue
 		}
-		if w.Kind == text.Handle || w.Kind != text.Noise && !m.echo.has(shortHash(w)) {
-			m.learnWord(w.Hash, told)
+		if isNews && a.newWords < plentyOfWords && w.Kind == text.Plain && !m.knowsWord(w.Hash, told) && !m.knowsWord(w.Hash, passed) {
+			a.newWords = min(a.newWords+int(w.Size), plentyOfWords)
 		}
+		m.learnWord(w.Hash, told)
 	}
 	m.learnPhrase(p.full, told)
 	m.learnPhrase(p.fullShape, shaped)

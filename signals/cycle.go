@@ -36,7 +36,7 @@ func cycle(m *moment) *Finding {
 
 // undoes is true for two different writes to the same thing.
 func (s *step) undoes(other step) bool {
-	return other.is(wrote) && !other.is(paused) && other.Call != s.Call && s.Sketch.Likeness(&other.Sketch) >= alike/3
+	return other.is(wrote) && !other.is(paused) && other.Call != s.Call && s.Sketch.Likeness(&other.Sketch) >= related
 }
 
 // withoutStrays drops the steps whose call was made only once.

@@ -7,7 +7,7 @@ import (
 )
 
 // A failure that stays away for more than streakGap steps is over.
-var streakGap = 5
+const streakGap = 5
 
 // streak returns the latest steps that met the failure of the step at end, each within streakGap of the next.
 // A failure that the same call later got past does not count.
@@ -37,9 +37,6 @@ func (m *moment) streakStands() bool {
 	return false
 }
 
-var graveStreak = 14
-var failsToWarn, failsToStop int32 = 80, 90
-
 // errorStreakLimit finds one failure met again and again, whatever else the run does in between,
 // and variations of a call that keep failing, whatever the failure.
 func errorStreakLimit(m *moment) *Finding {
@@ -47,17 +44,19 @@ func errorStreakLimit(m *moment) *Finding {
 	if limit == 0 || m.event.Type != event.Tool || m.step == nil || !m.step.is(failed) || m.step.is(listed) {
 		return nil
 	}
-	if steps := t.streak(len(t) - 1).where(func(s *step) bool { return !s.is(patient) }); len(steps) >= limit && m.step.Gist > 1 {
+	// A failure with no text, such as a search that exits with 1, is like no other.
+	steps := t.streak(len(t) - 1).where(func(s *step) bool { return !s.is(patient) })
+	if hasText := m.step.Gist > 1; hasText && len(steps) >= limit {
 		f := m.sameFailure(steps)
-		f.Grave = len(steps) >= limit*graveStreak/8
+		f.Grave = len(steps) >= 2*limit-limit/4
 		return f
 	}
-	failures := t.last(int(failsToStop/10) + 2).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
-	if len(failures) < int(failsToWarn/10) || !m.step.is(varied) {
+	failures := t.last(limit + 3).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
+	if len(failures) < limit || !m.step.is(varied) {
 		return nil
 	}
 	f := m.finding(event.ErrorStreak, "", failures, "%d variations of one call to %s have failed.", len(failures), spell(failures.tools()))
-	f.Grave = len(failures) >= int(failsToStop/10)
+	f.Grave = len(failures) > limit
 	return f
 }
 

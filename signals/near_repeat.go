@@ -22,7 +22,7 @@ func nearRepeatLimit(m *moment) *Finding {
 func nearRepeat(m *moment) *Finding {
 	s, rut := m.step, m.rut()
 	near := rut.where(func(old *step) bool {
-		return old.Tool == s.Tool && (old.sameAnswer(s) || old.Call != 0 && old.Sketch.Likeness(&s.Sketch) >= alike/2)
+		return old.Tool == s.Tool && (old.sameAnswer(s) || old.Call != 0 && old.Sketch.Likeness(&s.Sketch) >= kindred)
 	})
 	if len(near) < 3 || 2*len(near) <= len(rut) || s.Call == 0 {
 		return nil
@@ -36,12 +36,12 @@ func nearRepeat(m *moment) *Finding {
 	return m.finding(event.NearRepeat, kind, near, "%s was called %d more times with variations of its arguments, and brought nothing new.", name(s.Tool), len(near))
 }
 
-var variationsToWarn int32 = 70
+const variationsToWarn = 7
 
 // variationLimit finds a long run of variations, each of which tells the run a little and none of which settles anything.
 func variationLimit(m *moment) *Finding {
-	t := m.run.Trail.last(int(variationsToWarn / 10))
-	if m.event.Type != event.Tool || m.step == nil || m.config.NoProgress.Warn == 0 || len(t) < int(variationsToWarn/10) {
+	t := m.run.Trail.last(variationsToWarn)
+	if m.event.Type != event.Tool || m.step == nil || m.config.NoProgress.Warn == 0 || len(t) < variationsToWarn {
 		return nil
 	}
 	stale := 0

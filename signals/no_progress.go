@@ -47,9 +47,6 @@ func staleStepsLimit(m *moment) *Finding {
 	return f
 }
 
-// Text shorter than a sentence, in half words, has no room to take anything up.
-const sentence = 12
-
 // textIsAloof reports whether the model said something with its call, and took up no word that it had been told and not yet used.
 func (m *moment) textIsAloof() bool {
 	if m.event.Text == "" {

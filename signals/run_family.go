@@ -131,7 +131,7 @@ func (m *moment) weighAgainstFamily(w weight, c *call, a *answer) weight {
 	m.noteWake()
 	print := uint32(text.Mix(a.gist, uint64(c.Subject))) | 1
 	f.note(print)
-	f.Original = f.Original || c.Loose == 0 || c.NewPhrases >= listedArgs && !slices.Contains(f.Rut, print)
+	f.Original = f.Original || c.Loose == 0 || c.NewPhrases >= longArgs && !slices.Contains(f.Rut, print)
 	if f.Steps++; w.cost >= blockableCost/2 && !slices.Contains(f.Stale[:], print) {
 		copy(f.Stale[1:], f.Stale[:])
 		f.Stale[0] = print

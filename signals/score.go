@@ -1,6 +1,9 @@
 package signals
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // score measures how much a run has lately done for nothing, in points.
 // It is whole numbers throughout, so that every processor reaches the same verdict.
@@ -36,24 +39,32 @@ func (c *score) add(s *step, w weight, response int64, epoch uint64) {
 	c.Now, s.Cost = min(kept+c.Cost, 1<<30), int16(min(w.cost, math.MaxInt16))
 }
 
-var quietSteps int32 = 40
-
 // A score below forgotten is no part of a later loop.
 const forgotten = 25
 
-// explainScore returns the finding for a high score, from the first signal that knows its shape.
-func (m *moment) explainScore() *Finding {
+// highScore returns the finding for a high score, from the first signal that knows its shape.
+func highScore(m *moment) *Finding {
 	limits := m.config.NoProgress
 	if limits.Warn == 0 || m.score < points(limits.Warn) {
 		return nil
 	}
 	for _, shape := range shapes {
 		if f := shape(m); f != nil {
-			f.Grave = limits.Stop > 0 && m.score >= points(limits.Stop) && (m.score >= 2*points(limits.Stop) || len(m.run.Trail.last(int(quietSteps/10)).where(func(s *step) bool { return s.is(fresh) })) == 0)
+			f.Grave = m.scoreIsGrave()
 			return f
 		}
 	}
 	return nil
+}
+
+// barrenSteps is how many steps in a row must have brought nothing before a stop.
+const barrenSteps = 4
+
+// scoreIsGrave spares a run that has just done something, unless its score is far past the threshold.
+func (m *moment) scoreIsGrave() bool {
+	stop := points(m.config.NoProgress.Stop)
+	stirring := slices.ContainsFunc(m.run.Trail.last(barrenSteps), func(s step) bool { return s.is(fresh) })
+	return stop > 0 && (m.score >= stop && !stirring || m.score >= 2*stop)
 }
 
 func (s *State) risk(c *Config) float64 {

@@ -13,10 +13,10 @@ import (
 // A signal looks at a run just after an event, and returns a finding or nil.
 type signal func(*moment) *Finding
 
-// limits are the signals that count something for themselves, most telling first.
-var limits = []signal{
-	exactRepeatLimit, nearRepeatLimit, velocity, runFamily, errorStreakLimit, variationLimit,
-	talk, contextGrowth, staleStepsLimit, resultSize,
+// lookouts see every event, most telling first.
+var lookouts = []signal{
+	exactRepeatLimit, nearRepeatLimit, velocity, runFamily, highScore,
+	errorStreakLimit, talk, contextGrowth, variationLimit, staleStepsLimit, resultSize,
 }
 
 // shapes name the loop behind a high score. The first that fits speaks for it.
@@ -99,18 +99,10 @@ func (s *State) Observe(e *event.Event, at Place, c *Config) (r Reading) {
 }
 
 func (m *moment) findings() (found []Finding) {
-	if f := m.explainScore(); f != nil {
-		found = append(found, *f)
-	}
-	own := len(found)
-	for _, look := range limits {
+	for _, look := range lookouts {
 		if f := look(m); f != nil {
 			found = append(found, *f)
 		}
-	}
-	// A limit that the policy sets on calls is the plainer reason.
-	if own == 1 && len(found) > 1 && found[1].Evidence.Limit > 0 && found[1].Grave {
-		found[0], found[1] = found[1], found[0]
 	}
 	return found
 }

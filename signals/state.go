@@ -43,7 +43,7 @@ type run struct {
 	Made     made     `json:"made,omitzero"`
 	Velocity pace     `json:"velocity,omitzero"`
 	Talk     chatter  `json:"talk,omitzero"`
-	Context  context  `json:"context,omitzero"`
+	Context  growth   `json:"context,omitzero"`
 	Family   relation `json:"family,omitzero"`
 }
 

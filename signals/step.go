@@ -72,7 +72,7 @@ func (m *moment) observeCall() {
 	p := m.open()
 	for i := range r.Pending {
 		if old := &r.Pending[i]; old.Call.Loose == p.Call.Loose && p.Call.Loose != 0 && old.Response < p.Response {
-			m.chargeUnanswered(old, unansweredCost)
+			m.chargeUnanswered(old, repeatUnknown)
 		}
 	}
 	p.Words = slices.Sorted(slices.Values(m.echo.members))
@@ -99,15 +99,15 @@ func (m *moment) observeCall() {
 const blockableCost = 50
 
 // Blocked says that the call just observed was not run. Trying it still counts toward a stop.
-func (s *State) Blocked(c *Config) {
+func (s *State) Blocked() {
 	if r := &s.run; len(r.Pending) > 0 {
-		m := moment{state: s, run: r, config: c}
-		m.chargeUnanswered(&r.Pending[len(r.Pending)-1], blockedCost)
+		m := moment{state: s, run: r}
+		m.chargeUnanswered(&r.Pending[len(r.Pending)-1], repeatBlocked)
 	}
 }
 
 // chargeUnanswered makes a step of a call that was blocked, or that the model made again before it returned.
-func (m *moment) chargeUnanswered(p *pending, cost int32) {
+func (m *moment) chargeUnanswered(p *pending, w weight) {
 	if p.Charged {
 		return
 	}
@@ -117,7 +117,7 @@ func (m *moment) chargeUnanswered(p *pending, cost int32) {
 		s.assumeAnswer(&m.run.Trail[i])
 	}
 	s.Marks |= blocked
-	m.run.Score.add(&s, weight{cost: cost, keep: 100}, p.Response, m.run.Epoch)
+	m.run.Score.add(&s, w, p.Response, m.run.Epoch)
 	m.run.Trail.add(&s)
 }
 
@@ -128,7 +128,7 @@ var refusal = []byte(`tool_call_blocked`)
 func (m *moment) observeResult() *StepNote {
 	r, e := m.run, m.event
 	p := m.close()
-	if len(e.Result) < 8<<10 && bytes.Contains(e.Result, refusal) && p.Charged {
+	if p.Charged && bytes.Contains(e.Result, refusal) {
 		return nil
 	}
 	m.current = p.asStep(e.Seq)
@@ -147,8 +147,7 @@ func (m *moment) observeResult() *StepNote {
 	if i := r.Trail.latest(s.Call); i >= 0 {
 		note.SameAs = r.Trail[i].Seq
 	}
-	w := m.weigh(&p.Call, &a)
-	w = m.weighAgainstFamily(w, &p.Call, &a)
+	w := m.weighAgainstFamily(m.weigh(&p.Call, &a), &p.Call, &a)
 	if note.Fresh = s.is(fresh); note.Fresh {
 		m.credit, r.Turn.Worked = 1, true
 	} else if p.Charged {

@@ -18,14 +18,15 @@ type chatter struct {
 
 const (
 	maxTalkSeqs = 16
-	// A message up to shortMessage, in half words, can be a mere acknowledgement.
-	shortMessage = 60
 	// With more output tokens than emptyTokens, a message without text was not empty: its text was left out.
 	emptyTokens = 16
+)
 
-	repeatedMessageCost = 80
-	idleMessageCost     = 50
-	numberedMessageCost = 20
+// What a message costs that follows another.
+var (
+	repeatedMessage = costing(80)
+	idleMessage     = costing(50) // put together from words that have been said
+	thinMessage     = costing(20) // with a new figure or a few new words
 )
 
 func (m *moment) observeMessage() {
@@ -40,9 +41,7 @@ func (m *moment) observeMessage() {
 	c.Score = min(c.Score*w.keep/100+w.cost, 1<<20)
 	c.Seqs = append(c.Seqs[max(0, len(c.Seqs)+1-maxTalkSeqs):], m.event.Seq)
 	m.noteContext()
-	if w.cost > 0 {
-		m.talked = true
-	}
+	m.talked = w.cost > 0
 }
 
 func (m *moment) weighMessage() weight {
@@ -79,14 +78,14 @@ func (m *moment) weighMessage() weight {
 	switch {
 	case !spoke:
 		return keeping(100)
-	case newWords+newFigures >= 8 || newPhrases > shortMessage:
-		return keeping(keepAfterLittleNews)
+	case newWords+newFigures >= 4*oneWord || newPhrases > shortMessage:
+		return littleNews
 	case newPhrases == 0:
-		return costing(repeatedMessageCost)
-	case newFigures > 0 || newWords > 4:
-		return costing(numberedMessageCost)
+		return repeatedMessage
+	case newFigures > 0 || newWords > 2*oneWord:
+		return thinMessage
 	}
-	return costing(idleMessageCost)
+	return idleMessage
 }
 
 // talk finds a run that speaks again and again, says nothing new and calls no tool.

@@ -22,12 +22,12 @@ type turn struct {
 }
 
 const (
-	// A machine that opens a turn after scheduledGap, in tenths of a second, is a schedule.
-	scheduledGap = 200
+	// A machine that opens a turn after scheduledGap is a schedule.
+	scheduledGap = 20 * second
 	// No person answers within instantGap.
-	instantGap = 5
-	// A machine's request with requestWords new words, in half words, is new work.
-	requestWords = 6
+	instantGap = second / 2
+	// A machine's request with requestWords of new words is new work.
+	requestWords = 3 * oneWord
 
 	// A larger number in a request is more likely a name than a count of things to do.
 	largestCount = 200
@@ -48,7 +48,7 @@ func (m *moment) observeTurn() {
 		return
 	}
 	r.Epoch++
-	r.Score, r.Talk, r.Context, r.Velocity.InTurn = score{}, chatter{}, context{}, 0
+	r.Score, r.Talk, r.Context, r.Velocity.InTurn = score{}, chatter{}, growth{}, 0
 	r.Trail = nil
 	m.credit = freshStepsToRecover
 }
@@ -82,5 +82,5 @@ func (m *moment) observeCompaction() {
 		r.Epoch++
 		r.Turn.Rereads = rereadsAfterCompaction
 	}
-	r.Turn.Worked, r.Turn.Compacted, r.Context = false, m.event.Seq, context{}
+	r.Turn.Worked, r.Turn.Compacted, r.Context = false, m.event.Seq, growth{}
 }

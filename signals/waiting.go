@@ -8,16 +8,20 @@ import (
 
 // Spans of time, in tenths of a second.
 const (
-	// Waiting for halfPriceWait between two checks halves the cost of the second.
-	halfPriceWait = 60
-	longPause     = 100
-	slowestModel  = 250
+	second = 10
+	// Waiting for halfPriceWait between two looks halves the cost of the second.
+	halfPriceWait = 6 * second
+	longPause     = 10 * second
+	slowestModel  = 25 * second
 	longestWait   = 1 << 24
-	// A model writes some tokensPerTenth, so a long response is no wait.
-	tokensPerTenth = 4
+
+	// A model takes time to write, so a long response is no wait.
+	tokensPerSecond = 40
 )
 
-func (m *moment) thought() int32 { return int32(min(m.event.OutputTokens/tokensPerTenth, longestWait)) }
+func (m *moment) thought() int32 {
+	return int32(min(m.event.OutputTokens/(tokensPerSecond/second), longestWait))
+}
 
 // sinceLastEvent is 0 where either event has no time.
 func (m *moment) sinceLastEvent() int32 {
@@ -27,13 +31,12 @@ func (m *moment) sinceLastEvent() int32 {
 	return int32(min(max(0, m.event.Time.UnixMilli()-m.run.Clock)/100, longestWait))
 }
 
-// waited returns how long the step took beyond the model's writing. With no clock, it takes the step's own word.
+// waited returns how long the step took beyond the model's writing. With no clock, it takes a sleep at its word.
 func (m *moment) waited(p *pending) int32 {
-	waited := max(m.sinceLastEvent()-p.Thought, int32(min(m.event.DurationMS/100, longestWait)))
+	waited := max(0, m.sinceLastEvent()-p.Thought, int32(min(m.event.DurationMS/100, longestWait)))
 	if m.event.Time.IsZero() && p.Call.Sleeps {
-		waited = max(waited, 10*min(p.Call.Figures, 600))
+		waited = max(waited, second*min(max(0, p.Call.Figures), 600))
 	}
-	waited = max(0, waited)
 	if r := m.run; r.Clock != 0 && (r.Quickest == 0 || waited < r.Quickest) && p.Response != r.Score.Response {
 		r.Quickest = waited + 1
 	}
@@ -43,41 +46,48 @@ func (m *moment) waited(p *pending) int32 {
 // beyondUsual takes a slow model's usual delay off a wait.
 func (m *moment) beyondUsual(wait int32) int32 { return max(0, wait-min(m.run.Quickest, slowestModel)) }
 
-// allowForWaiting lowers the cost of a step that gave the world time to change. The wait itself
+// allowForWaiting lowers the cost of a look that gave the world time to change. The wait itself
 // then costs, so that the policy's patience runs out.
-func (m *moment) allowForWaiting(w weight, c *call, a *answer, h history) weight {
-	s, t := &m.current, m.run.Trail
-	if h.before < 0 && !s.is(paused) || !c.isCheck() && m.tool.Trait != Polls && !a.failed {
+func (t *trial) allowForWaiting(w weight) weight {
+	s := &t.current
+	isLook := t.call.isCheck() || t.tool.Trait == Polls || t.answer.failed
+	if !isLook || t.before == nil && !s.is(paused) {
 		return w
 	}
-	wait, onPurpose := s.Waited, c.Sleeps
-	var earlierWait int32
-	if h.before >= 0 {
-		for _, between := range t[h.before+1:] {
-			if between.is(paused) {
-				wait, onPurpose = max(wait, between.Waited), true
-			}
-		}
-		earlierWait = t[h.before].Waited
-		if h.before > 0 && t[h.before-1].is(paused) {
-			earlierWait = max(earlierWait, t[h.before-1].Waited)
+	const half = halfPriceWait * halfPriceWait
+	wait, floor := t.waitAndFloor()
+	share := max(floor, int32(100*half/(half+int64(wait)*int64(wait))))
+	s.mark(patient, share < 50)
+	w = w.times(share)
+	if limits := t.config.NoProgress; limits.Patience > 0 {
+		spent := int64(points(limits.Stop)) * int64(s.Waited) / max(1, int64(limits.Patience/(time.Second/second)))
+		w.cost += int32(min(spent, int64(repeat.cost)))
+	}
+	return w
+}
+
+// waitAndFloor returns the wait since the same call, and the per cent of the cost that no wait takes away.
+func (t *trial) waitAndFloor() (wait, floor int32) {
+	s, a := &t.current, t.answer
+	wait, onPurpose := s.Waited, t.call.Sleeps
+	for _, between := range t.since {
+		if between.is(paused) {
+			wait, onPurpose = max(wait, between.Waited), true
 		}
 	}
-	pending := a.cues&text.Pending != 0 || m.tool.Trait == Polls
-
-	// floor is the per cent of the cost that no wait takes away.
-	var floor int32
+	pending := a.cues&text.Pending != 0 || t.tool.Trait == Polls
 	switch {
-	case s.is(paused):
-		wait = max(wait, 4*halfPriceWait*min(wait/10, 1))
-	case a.failed && wait >= 10 && wait*10 >= earlierWait*14:
-		wait, floor = longestWait, 15 // backing off
+	case s.is(paused) && wait >= second:
+		return max(wait, 4*halfPriceWait), 0
+	case a.failed && wait >= second && wait*10 >= t.earlierWait()*14:
+		return longestWait, 15 // backing off
 	case a.failed && (onPurpose || pending):
-		floor = 25
-	case a.failed:
-		floor = 70
+		return wait, 25
+	case t.tool.Trait == Polls:
+		return max(wait, 3*halfPriceWait), 0
 	case pending:
-	case a.cues&text.Finished != 0:
+		return wait, 0
+	case a.failed, a.cues&text.Finished != 0:
 		floor = 70
 	case onPurpose:
 	case a.size <= 4*bareAnswer:
@@ -85,19 +95,17 @@ func (m *moment) allowForWaiting(w weight, c *call, a *answer, h history) weight
 	default:
 		floor = 60
 	}
-	if !pending && !onPurpose {
-		wait = m.beyondUsual(wait)
+	if !onPurpose {
+		wait = t.beyondUsual(wait)
 	}
-	if m.tool.Trait == Polls && !a.failed {
-		wait = max(wait, 3*halfPriceWait)
+	return wait, floor
+}
+
+// earlierWait is the wait before the same call's last try.
+func (t *trial) earlierWait() int32 {
+	upToIt := t.run.Trail[:len(t.run.Trail)-len(t.since)].last(2)
+	if len(upToIt) == 2 && upToIt[0].is(paused) {
+		return max(upToIt[0].Waited, upToIt[1].Waited)
 	}
-	const half = halfPriceWait * halfPriceWait
-	share := max(floor, int32(100*half/(half+int64(wait)*int64(wait))))
-	w.cost = w.cost * share / 100
-	s.mark(patient, share < 50)
-	if limits := m.config.NoProgress; limits.Patience > 0 {
-		spent := int64(points(limits.Stop)) * int64(s.Waited) / max(1, int64(limits.Patience/(time.Second/10)))
-		w.cost += int32(min(spent, int64(repeatCost)))
-	}
-	return w
+	return t.before.Waited
 }

@@ -121,7 +121,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 		}
 	}
 	if out.Verdict = r.answer(e, seq, reply); out.Verdict.Blocked {
-		r.signals.Blocked(&r.terms.rules.Signals)
+		r.signals.Blocked()
 		s.Calls.blockLatest()
 	}
 	r.schedule()

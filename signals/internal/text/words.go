@@ -1,8 +1,11 @@
 package text
 
 import (
+	"bytes"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
 )
 
 // What a character is to the splitter.
@@ -38,21 +41,40 @@ const (
 	longPhrase = 12
 	// A word of opaqueLength characters that keeps switching between letters and digits is an id.
 	opaqueLength, opaqueSwitches = 8, 3
+	shortestDrawing              = 5
 )
 
 // split adds the words of s, and closes each phrase but the last.
 func (t *Text) split(s []byte) {
+	line, wordsBefore := 0, len(t.Words)
 	for i := 0; i < len(s); {
 		switch class := classes[s[i]]; {
 		case class&(letter|digit) != 0:
 			i = t.word(s, i)
 		case class&wide != 0:
 			i = t.wideWord(s, i)
+		case class&newline != 0:
+			if len(t.Words) == wordsBefore {
+				t.drawing(s[line:i])
+			}
+			t.endPhrase()
+			i++
+			line, wordsBefore = i, len(t.Words)
 		default:
-			if i++; class&newline != 0 || class&stop != 0 && i < len(s) && s[i] == ' ' {
+			if i++; class&stop != 0 && i < len(s) && s[i] == ' ' {
 				t.endPhrase()
 			}
 		}
+	}
+	if len(t.Words) == wordsBefore {
+		t.drawing(s[line:])
+	}
+}
+
+// drawing adds a line that has no words as one figure, since it may be a row of a board or a bar that grows.
+func (t *Text) drawing(line []byte) {
+	if line = bytes.TrimSpace(line); len(line) >= shortestDrawing {
+		t.add(Word{Hash: xxh3.Hash(line), Kind: Figure, Size: 2, Measures: true})
 	}
 }
 

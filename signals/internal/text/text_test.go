@@ -1,0 +1,91 @@
+package text
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"testing"
+)
+
+func args(value string, omit Omit) *Text {
+	t := new(Text)
+	t.ReadArgs([]byte(value), omit)
+	return t
+}
+
+func TestWhatCountsAsTheSame(t *testing.T) {
+	omit := Omit{Fields: [2][]string{{"key"}}, Masks: [2][]*regexp.Regexp{{regexp.MustCompile(`tr-\w+`)}}}
+	for _, c := range []struct {
+		a, b         string
+		exact, loose bool
+	}{
+		{`{"a":1,"b":[2,"é"]}`, `{ "b": [2.0, "\u00e9"], "a": 1e0 }`, true, true},
+		{`{"a":1}`, `"{\"a\": 1}"`, true, true},
+		{`{"q":"x tr-one","in":{"key":1}}`, `{"q":"x tr-two","in":{"key":2}}`, true, true},
+		{`{"id":123}`, `{"id":"123"}`, false, true},
+		{`"Late Parcel"`, `" late  parcel"`, false, true},
+		{`"ПРИВЕТ мир"`, `"привет\u00a0мир"`, false, true},
+		{`"a+b"`, `"a-b"`, false, false},
+		{`[1,2]`, `[2,1]`, false, false},
+		{`{"a":1,"b":2}`, `{"a":2,"b":1}`, false, false},
+		{`9007199254740993`, `9007199254740992`, false, false},
+	} {
+		a, b := args(c.a, omit), args(c.b, omit)
+		if (a.Exact == b.Exact) != c.exact || (a.Loose == b.Loose) != c.loose {
+			t.Errorf("%s and %s: exact %v, loose %v", c.a, c.b, a.Exact == b.Exact, a.Loose == b.Loose)
+		}
+	}
+}
+
+func TestTheKindOfTheLastWord(t *testing.T) {
+	for value, want := range map[string]Kind{
+		`"plain"`: Plain, `"订单"`: Plain, `"طلب"`: Plain,
+		`"page 12"`: Figure, `"on 2026-01-05"`: Figure, `"rows[3]"`: Figure, `{"id":7}`: Figure, `"utf8"`: Figure,
+		`"2026-01-05T10:00:04Z"`: Noise, `"in 5.36s"`: Noise, `"pid 41006"`: Noise, `{"duration_ms":757}`: Noise,
+		`"3f2b8c1e-9d4a-4b6f-a1c2-face5e7d9b0a"`: Noise, `"1767607204"`: Noise,
+		`"button [e27]"`: Handle, `"ref=e27"`: Handle, `{"ref":"e27"}`: Handle,
+	} {
+		if words := args(value, Omit{}).Words; words[len(words)-1].Kind != want {
+			t.Errorf("%s ends in a word of kind %d, want %d", value, words[len(words)-1].Kind, want)
+		}
+	}
+}
+
+func TestWhatReportsAFailure(t *testing.T) {
+	for value, want := range map[string]bool{
+		`"Error: no route"`: true, `{"error":"quota"}`: true, `"that is not allowed"`: true, `"请求失败"`: true, `"حدث خطأ"`: true,
+		`{"error":null}`: false, `{"errors":[]}`: false, `{"failed":0}`: false, `"12 passed, 0 failed"`: false, `"no errors"`: false, `"allowed"`: false,
+	} {
+		if got := args(value, Omit{}).Cues&Failure != 0; got != want {
+			t.Errorf("%s: failure is %v", value, got)
+		}
+	}
+}
+
+func TestSketchesOfAlikeTextsAreAlike(t *testing.T) {
+	base := args(`"find the latest invoice for the northern depot in March"`, Omit{}).Sketch()
+	near := args(`"find the last invoice for the northern depot in March"`, Omit{}).Sketch()
+	far := args(`"restart every worker pool after midnight"`, Omit{}).Sketch()
+	if base.Likeness(&near) < 70 || base.Likeness(&far) > 10 {
+		t.Errorf("near %d%%, far %d%%", base.Likeness(&near), base.Likeness(&far))
+	}
+}
+
+// FuzzRead checks that any bytes can be read, and that indenting a JSON value changes nothing.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{`{"a":[1.50,"x y\n[e3] 10:04",{"b":null}]}`, `"没有 3ms, ok"`, `"{\"a\":1}"`, `{"a"`, "\"\xff٣\""} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, value []byte) {
+		first := args(string(value), Omit{})
+		first.Sketch()
+		new(Text).ReadPlain(string(value))
+		indented, err := json.MarshalIndent(json.RawMessage(value), "", " ")
+		if err != nil || len(value) == 0 {
+			return
+		}
+		if second := args(string(indented), Omit{}); first.Exact != second.Exact || first.Cues != second.Cues || !slices.Equal(first.Words, second.Words) {
+			t.Errorf("%q reads otherwise as %q", value, indented)
+		}
+	})
+}
