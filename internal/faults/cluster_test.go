@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
@@ -28,6 +29,8 @@ type cluster struct {
 	detectors []*detector
 	// counted holds the run counters of the detectors that are gone, as last scraped.
 	counted map[string]float64
+	// frozen and thawed are when a NATS node was.
+	frozen, thawed time.Time
 }
 
 type node struct {

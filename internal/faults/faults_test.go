@@ -66,10 +66,12 @@ var faults = []fault{
 	}},
 	{"a frozen NATS node", func(c *cluster, random *rand.Rand) {
 		n := c.leaderOf([]string{"UNLOOP_EVENTS", "UNLOOP_COMMANDS", "UNLOOP_RUNS"}[random.IntN(3)])
+		c.frozen = time.Now()
 		n.Signal(syscall.SIGSTOP)
 		awhile(random)
 		awhile(random)
 		n.Signal(syscall.SIGCONT)
+		c.thawed = time.Now()
 	}},
 	{"a cut connection", func(c *cluster, random *rand.Rand) {
 		d := c.anyDetector(random)

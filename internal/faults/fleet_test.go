@@ -34,19 +34,19 @@ type fleet struct {
 	done     sync.WaitGroup
 
 	mu sync.Mutex
-	// heard counts the live copies of each command, by id.
-	heard map[string]int
+	// heard holds, by id, the time at which each live copy of a command came.
+	heard map[string][]time.Time
 }
 
 func startFleet(t *testing.T, url string, seed uint64) *fleet {
-	f := &fleet{heard: map[string]int{}}
+	f := &fleet{heard: map[string][]time.Time{}}
 	conn := testbed.Connect(t, url, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.ReconnectBufSize(-1))
 	must(conn.Subscribe("unloop.commands.>", func(msg *nats.Msg) {
 		var c event.Command
 		_ = json.Unmarshal(msg.Data, &c)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.heard[c.ID]++
+		f.heard[c.ID] = append(f.heard[c.ID], time.Now())
 	}))
 	js := must(jetstream.New(conn))
 	var queues [writers]chan *event.Event

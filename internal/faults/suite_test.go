@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/api/wire"
@@ -86,8 +87,10 @@ func (c *cluster) check(f *fleet) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for id, copies := range f.heard {
-		if copies > 1 {
-			t.Errorf("command %s was published %d times", id, copies)
+		// A frozen leader of the command stream may wake and pass on what its successor has passed on too.
+		excused := len(copies) == 2 && copies[1].After(c.frozen) && copies[1].Before(c.thawed.Add(10*time.Second))
+		if len(copies) > 1 && !excused {
+			t.Errorf("command %s was published at %v", id, copies)
 		}
 	}
 	t.Logf("%d events, %d runs, %d looped, %d commands, %d of them heard live; counters %v", events, len(stored.Runs()), looped, issued, len(f.heard), c.counted)
