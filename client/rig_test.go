@@ -130,13 +130,13 @@ func (r *rig) stored(run *client.Run, kind event.Type) (events []*event.Event) {
 	return events
 }
 
-func wantKill(t testing.TB, err error, reason event.Reason) *client.KilledError {
+func wantKill(t testing.TB, err error, reason event.Reason) event.Command {
 	t.Helper()
 	killed, ok := errors.AsType[*client.KilledError](err)
 	if !ok || killed.Reason != reason || killed.Message == "" {
 		t.Fatalf("got %v, want a kill for %s with a message", err, reason)
 	}
-	return killed
+	return killed.Command
 }
 
 // lookup returns a tool that tells something new of each order, and the count of its runs.

@@ -77,7 +77,7 @@ func TestATerminalErrorEndsTheRunWithOrWithoutTheDetector(t *testing.T) {
 			}
 			_, err := refused(ctx, 1)
 			if killed := wantKill(r, err, event.TerminalError); killed.Retryable == nil || !*killed.Retryable || (killed.ID == "") != away {
-				r.Errorf("away %v: %+v", away, killed.Command)
+				r.Errorf("away %v: %+v", away, killed)
 			}
 		}
 	})

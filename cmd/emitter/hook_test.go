@@ -62,28 +62,29 @@ func BenchmarkHook(b *testing.B) {
 	}
 	bed := testbed.Start(b, testbed.Options{})
 	output := strings.Repeat("ok  shop/internal/cart  0.412s\\n", 128)
-	b.Run("call", func(b *testing.B) {
-		times := map[string][]time.Duration{}
-		for i := 0; b.Loop(); i++ {
-			var both time.Duration
-			for _, name := range []string{"PreToolUse", "PostToolUse"} {
-				hook := exec.Command(program, "hook", "--url", bed.HTTPURL)
-				hook.Env = []string{"HOME=" + filepath.Dir(program)}
-				hook.Stdin = strings.NewReader(fmt.Sprintf(`{"session_id":"s%d","hook_event_name":%q,"tool_name":"Bash","tool_use_id":"c%d",`+
-					`"tool_input":{"command":"make part%[3]d"},"tool_response":"%s"}`, i/2, name, i, output))
-				began := time.Now()
-				if answer, err := hook.Output(); err != nil || string(answer) != "{}\n" {
-					b.Fatalf("answered %s, %v", answer, err)
-				}
-				took := time.Since(began)
-				times[name], both = append(times[name], took), both+took
+	times := map[string][]time.Duration{}
+	var cpu time.Duration
+	for i := 0; b.Loop(); i++ {
+		var both time.Duration
+		for _, name := range []string{"PreToolUse", "PostToolUse"} {
+			hook := exec.Command(program, "hook", "--url", bed.HTTPURL)
+			hook.Env = []string{"HOME=" + filepath.Dir(program)}
+			hook.Stdin = strings.NewReader(fmt.Sprintf(`{"session_id":"s%d","hook_event_name":%q,"tool_name":"Bash","tool_use_id":"c%d",`+
+				`"tool_input":{"command":"make part%[3]d"},"tool_response":"%s"}`, i/2, name, i, output))
+			began := time.Now()
+			if answer, err := hook.Output(); err != nil || string(answer) != "{}\n" {
+				b.Fatalf("answered %s, %v", answer, err)
 			}
-			times["both"] = append(times["both"], both)
+			took := time.Since(began)
+			cpu += hook.ProcessState.UserTime() + hook.ProcessState.SystemTime()
+			times[name], both = append(times[name], took), both+took
 		}
-		for name, took := range times {
-			slices.Sort(took)
-			b.ReportMetric(took[len(took)/2].Seconds()*1000, name+"-p50-ms")
-			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, name+"-p99-ms")
-		}
-	})
+		times["both"] = append(times["both"], both)
+	}
+	b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "both-cpu-ms")
+	for name, took := range times {
+		slices.Sort(took)
+		b.ReportMetric(took[len(took)/2].Seconds()*1000, name+"-p50-ms")
+		b.ReportMetric(took[len(took)*99/100].Seconds()*1000, name+"-p99-ms")
+	}
 }
