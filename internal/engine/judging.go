@@ -40,7 +40,7 @@ func decodeEntry(ref event.Ref, entry store.Entry) (c content) {
 func (r *run) apply(c content, at time.Time, regime *judge.Regime, inherit func(judge.Relatives) (judge.Heritage, error)) (judge.Outcome, error) {
 	switch {
 	case c.err != nil:
-		return judge.Outcome{Refused: c.err}, nil
+		return judge.Outcome{Refused: c.err}, nil //nolint:nilerr // A bad entry is an outcome, and no failure.
 	case c.event == nil:
 		return r.state.Control(c.control, at, regime), nil
 	}

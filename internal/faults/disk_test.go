@@ -43,7 +43,10 @@ func TestAFullDiskIsLoudAndLosesNothingAcknowledged(t *testing.T) {
 			acknowledged++
 			return errors.New("the disk takes all")
 		}
-		response := must(http.Get(detector.HTTP + "/readyz"))
+		response, err := http.Get(detector.HTTP + "/readyz")
+		if err != nil {
+			return err
+		}
 		defer response.Body.Close()
 		if body := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), "disk") {
 			return fmt.Errorf("/readyz says %s", body)

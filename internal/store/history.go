@@ -65,7 +65,7 @@ func (s *Store) directBatch(ctx context.Context, filter string, from uint64, bat
 			subject, position := msg.Header.Get(jetstream.SubjectHeader), number(msg.Header.Get(jetstream.SequenceHeader))
 			at, err := time.Parse(time.RFC3339Nano, msg.Header.Get(jetstream.TimeStampHeaer))
 			if err != nil || position < from || !strings.HasPrefix(subject, strings.TrimSuffix(filter, "*")) || hasRepeats(msg.Header) {
-				return entries, nil //nolint:nilerr // The end of the batch, or an entry for the leader.
+				return entries, nil // The end of the batch, or an entry for the leader.
 			}
 			entries = append(entries, s.entry(subject, position, at.UTC(), msg.Data))
 			from = position + 1
