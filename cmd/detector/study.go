@@ -58,6 +58,7 @@ func (f studyFlags) study(ctx context.Context, faults *inputFaults, visit func(*
 	case !matched && f.Agent != "":
 		return fmt.Errorf("no run is of agent %q", f.Agent)
 	}
+	warn(replayer.Warnings())
 	return nil
 }
 

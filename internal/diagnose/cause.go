@@ -14,6 +14,7 @@ const (
 	RewordedPlan    Cause = "reworded_plan"
 	OldFailure      Cause = "old_failure"
 	LostGoal        Cause = "lost_goal"
+	NoEffect        Cause = "no_effect"
 	HungCall        Cause = "hung_call"
 	OversizedResult Cause = "oversized_result"
 	HandedOn        Cause = "handed_on"
@@ -68,6 +69,11 @@ var advice = map[Cause]Advice{
 		Title:  "The goal lost in a growing context",
 		Why:    "The context has filled with results, and the model reads again what it has already read instead of acting on it.",
 		Remedy: "Return less: page or summarise long results. Repeat the goal and what is done so far near the end of the prompt, and keep both through compaction.",
+	},
+	NoEffect: {
+		Title:  "Tries that change nothing",
+		Why:    "The model tries different things and gets much the same result, so either the tool is stuck or the result does not say what to change.",
+		Remedy: "Read the result. If it is a refusal or a failed check, report it as an error that says what is wrong. If the tool keeps state, as a shell or a browser does, give the agent a way to reset it. Limit the tries, and say what to do after them.",
 	},
 	HungCall: {
 		Title:  "A call that never returns",

@@ -36,7 +36,12 @@ func TestAPlantedCauseComesFirst(t *testing.T) {
 			t.Parallel()
 			// The tool's name says nothing of what it does.
 			plant := &simulate.Plant{Loop: loop, Tool: "zq7", Label: "claim_type", Value: "flood"}
-			report := reportOn(t, "", simulate.Generate(simulate.Options{Seed: uint64(i), Runs: 5000, LoopShare: 1.0 / 200, Plant: plant}))
+			const loops = 25
+			runs := 200 * loops
+			if testing.Short() {
+				runs = 6 * loops
+			}
+			report := reportOn(t, "", simulate.Generate(simulate.Options{Seed: uint64(i), Runs: runs, LoopShare: loops / float64(runs), Plant: plant}))
 			if len(report.Groups) == 0 {
 				t.Fatal("no run was stuck")
 			}
@@ -101,6 +106,51 @@ func failing(text string, runs int) iter.Seq[*event.Event] {
 		}
 	}
 	return slices.Values(events)
+}
+
+// Shapes that real agents show, and that are easily taken for another cause.
+func TestLookalikes(t *testing.T) {
+	subjects := strings.Fields("alder birch cedar elm fir hazel larch maple oak pine rowan spruce willow yew")
+	page := func(name string) (text string) {
+		for i := range 200 {
+			text += fmt.Sprintf("%s%c%c ", name, 'a'+i%26, 'a'+i/26)
+		}
+		return text
+	}
+	for _, c := range []struct {
+		name   string
+		step   func(i int) (tool, arg, result string, failed bool)
+		cause  Cause
+		quoted string
+	}{
+		{"a stuck screen is no lost goal", func(i int) (string, string, string, bool) {
+			return "tty", "stop the pager by " + subjects[i%4], page("help"), false
+		}, NoEffect, "helpaa"},
+		{"rejected patches do not undo each other", func(i int) (string, string, string, bool) {
+			return "apply_patch", "in main.c return " + subjects[i%3], page("report")[:500], false
+		}, NoEffect, "reportaa"},
+		{"a traceback's error is its last line", func(int) (string, string, string, bool) {
+			return "run", "python app.py", "Traceback (most recent call last):\n" + page("frame") + "\nKeyError: no column named total\n$", true
+		}, RetryingError, "KeyError: no column named total"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var events []*event.Event
+			for i := range 30 {
+				tool, arg, result, failed := c.step(i)
+				e := &event.Event{
+					Agent: "a", Run: "r", Type: event.Tool, Tool: tool, InputTokens: int64(1000 + 2000*i),
+					Args: fmt.Appendf(nil, `{"input":%q}`, arg), Result: fmt.Appendf(nil, "%q", result),
+				}
+				if events = append(events, e); failed {
+					e.Status = event.StatusError
+				}
+			}
+			report := reportOn(t, "", slices.Values(events))
+			if len(report.Groups) != 1 || report.Groups[0].Cause != c.cause || !strings.HasPrefix(report.Groups[0].Examples[0].Result, c.quoted) {
+				t.Error(report.Text(1))
+			}
+		})
+	}
 }
 
 func TestRunsShareAnErrorAndAVersion(t *testing.T) {

@@ -60,7 +60,7 @@ type Group struct {
 	Tools     []string `json:"tools"`
 	// OtherTools lists the tools of a group in which none stands out.
 	OtherTools []string `json:"other_tools,omitempty"`
-	// Error is the commonest failure, and ErrorRuns the number of runs that met it.
+	// Error is the commonest failure, if a fifth of the runs share it, and ErrorRuns the number of runs that met it.
 	Error     string       `json:"error,omitzero"`
 	ErrorRuns int          `json:"error_runs,omitzero"`
 	Shared    []Trait      `json:"shared"`
@@ -133,6 +133,7 @@ func (f *Fleet) Report() *Report {
 		a.MedianSteps, a.MedianStuckSteps = median(stepCounts(a.healthy)), median(stepCounts(a.stuck))
 		report.Groups = append(report.Groups, a.groups()...)
 	}
+	dropChanceTraits(report.Groups)
 	slices.SortStableFunc(report.Agents, func(a, b Agent) int { return cmp.Or(b.Stuck-a.Stuck, b.Runs-a.Runs) })
 	slices.SortStableFunc(report.Groups, func(a, b Group) int { return cmp.Or(b.Runs-a.Runs, cmp.Compare(b.Wasted.Steps, a.Wasted.Steps)) })
 	report.Stuck = len(stuck)
@@ -187,14 +188,14 @@ const (
 
 func (a *Agent) group(runs []*run) Group {
 	first := runs[0].diagnosis
-	g := Group{Advice: first.Advice, Agent: a.Agent, Runs: len(runs), Tools: []string{}, Shared: traits(runs, a.healthy)}
+	g := Group{Advice: first.Advice, Agent: a.Agent, Runs: len(runs), Tools: []string{}, Shared: traits(runs, countTraits(a.healthy), len(a.healthy))}
 	if tools, _ := tally(runs, (*run).tools); len(tools) == 1 {
 		g.Tools = append(g.Tools, first.Tools...)
 	} else {
 		g.OtherTools = slices.DeleteFunc(tools[:min(len(tools), maxOtherTools)], func(tool string) bool { return tool == "" })
 	}
 	failures, counts := tally(runs, func(r *run) string { return r.diagnosis.Error })
-	if n := counts[failures[0]]; failures[0] != "" && (n > 1 || len(runs) == 1) {
+	if n := counts[failures[0]]; failures[0] != "" && (n > 1 && 5*n >= len(runs) || len(runs) == 1) {
 		g.Error, g.ErrorRuns = failures[0], n
 	}
 	for _, r := range runs {

@@ -35,6 +35,7 @@ var rules = []rule{
 	{RewordedPlan, rewordedPlan},
 	{LostGoal, lostGoal},
 	{Rephrasing, rephrasing},
+	{NoEffect, noEffect},
 }
 
 // classify returns the likely cause and the steps that show it.
@@ -101,7 +102,7 @@ func oldFailure(r rut) steps {
 
 // undoing looks for two different writes to one thing, which take turns.
 func undoing(r rut) steps {
-	writes := r.where(func(s step) bool { return s.write })
+	writes := r.where(step.accepted)
 	var turns steps
 	for i := 2; i < len(writes); i++ {
 		a, b := writes[i-2], writes[i-1]
@@ -109,8 +110,9 @@ func undoing(r rut) steps {
 			turns = append(turns, a, b)
 		}
 	}
-	if len(turns) == 0 && r.kind == "undo" {
-		return r.calls()
+	// The signals also know writes by their arguments, as in a shell.
+	if changes := r.calls().where(func(s step) bool { return !s.lookup }); len(turns) == 0 && r.kind == "undo" && distinct(changes, callOf) > 1 {
+		return changes
 	}
 	return turns
 }
@@ -120,15 +122,20 @@ func unseenWrite(r rut) (shown steps) {
 	calls := r.calls()
 	for i, write := range calls {
 		again := slices.IndexFunc(calls[i+1:], func(s step) bool { return s.write })
-		if !write.write || again < 0 || calls[i+1+again].shape != write.shape {
+		if !write.accepted() || again < 0 || calls[i+1+again].shape != write.shape {
 			continue
 		}
 		for _, read := range calls[i+1 : i+1+again] {
 			written := write.args.without(read.args)
-			if !read.failed && len(written) < len(write.args) && 3*written.shared(read.result) < 2*len(written) {
+			sameThing := len(read.args) > 0 && 2*read.args.shared(write.args) >= len(read.args)
+			if !read.failed && sameThing && 3*written.shared(read.result) < 2*len(written) {
 				shown = append(shown, write)
+				break
 			}
 		}
+	}
+	if len(shown) < 2 || !calls.where(func(s step) bool { return s.write }).most(shown) {
+		return nil
 	}
 	return shown
 }
@@ -162,11 +169,13 @@ func rewordedPlan(r rut) (shown steps) {
 const (
 	grownTokens = 8000
 	longResult  = 1000
+	// maxRequest is the most words that asking for something takes. Longer arguments carry content.
+	maxRequest = 20
 )
 
 // lostGoal looks for several long results fetched again, in a context that has grown or been summarised.
 func lostGoal(r rut) steps {
-	if r.command.Reason == event.ContextGrowth {
+	if r.command.Reason == event.ContextGrowth || len(r.steps) == 0 {
 		return r.steps
 	}
 	var prompt, fetched int64
@@ -175,37 +184,65 @@ func lostGoal(r rut) steps {
 	}
 	const bytesPerToken = 4
 	grown := r.compacted || prompt >= r.firstPrompt+max(r.firstPrompt, grownTokens) || prompt == 0 && fetched >= grownTokens*bytesPerToken
-	rereads := r.where(func(s step) bool { return !s.fresh && !s.write && s.resultBytes >= longResult })
-	long := func(s step) bool { return s.resultBytes >= longResult }
-	several := distinct(slices.Concat(r.earlier, r.steps).where(long), callOf) >= 3 && distinct(rereads, callOf) >= 2
-	if grown && several && r.calls().most(rereads) && len(rewordings(rereads)) == 0 {
+	// One screen that scrolls, or one report that comes back whatever is asked, is not several things read.
+	var documents, rereads steps
+	for _, s := range slices.Concat(r.earlier, r.steps) {
+		if s.write || s.failed || s.resultBytes < longResult || len(s.args) > maxRequest {
+			continue
+		}
+		if slices.ContainsFunc(documents, func(d step) bool { return d.call == s.call }) {
+			if !s.fresh && s.seq >= r.steps[0].seq {
+				rereads = append(rereads, s)
+			}
+		} else if s.fresh {
+			documents = append(documents, s)
+		}
+	}
+	if grown && len(documents) >= 3 && distinct(rereads, callOf) >= 2 && r.calls().most(rereads) {
 		return rereads
 	}
 	return nil
 }
 
+// rephrasing looks for one tool that is asked in other words for the same result.
+// A long result is an answer to a question only where the tool is known to look things up.
 func rephrasing(r rut) steps {
-	if shown := rewordings(r.calls()); r.most(r.calls()) {
-		return shown
+	return r.variations(func(a, b step) bool {
+		return !a.write && !b.write && (a.resultBytes < longResult || a.lookup && a.args.shared(b.args) > 0)
+	})
+}
+
+// noEffect looks for different tries with one tool that meet the same result, or results that the run has met before.
+func noEffect(r rut) steps {
+	if alike := r.variations(func(step, step) bool { return true }); len(alike) > 0 {
+		return alike
+	}
+	rejected := r.where(func(s step) bool { return !s.fresh && s.write && !s.accepted() })
+	if distinct(rejected, callOf) >= 2 && 4*len(rejected) >= len(r.steps) {
+		return rejected
+	}
+	varied := r.calls().where(func(s step) bool { return !s.fresh && !s.lookup })
+	if r.command.Reason == event.NearRepeat && distinct(varied, shapeOf) >= 3 && r.most(varied) {
+		return varied
 	}
 	return nil
 }
 
-// rewordings returns the reads with one tool, if they are most of the calls and ask in other words for the same result.
-// Calls that differ only in their numbers are counting, not rewording.
-func rewordings(calls steps) steps {
-	tool := commonest(calls, toolOf)
-	reads := calls.where(func(s step) bool { return s.tool == tool && !s.write })
-	reworded := 0
-	for i := 1; i < len(reads); i++ {
-		a, b := reads[i-1], reads[i]
-		sameResult := a.result.without(a.args).likeness(b.result.without(b.args)) >= 0.7 || len(a.result)+len(b.result) == 0
-		if a.shape != b.shape && sameResult && (a.args.shared(b.args) > 0 || a.resultBytes < longResult) {
-			reworded++
+// variations returns the calls to one tool, if they are a good part of the steps and often differ while the result does not.
+// Calls that differ only in their numbers are counting, not varying.
+func (r rut) variations(counts func(a, b step) bool) steps {
+	tools, _ := tally(r.calls(), toolOf)
+	for _, tool := range tools {
+		tries := r.calls().where(func(s step) bool { return s.tool == tool })
+		var alike steps
+		for i, b := range tries {
+			if slices.ContainsFunc(tries[max(0, i-2):i], func(a step) bool { return a.shape != b.shape && a.sameResult(b) && counts(a, b) }) {
+				alike = append(alike, b)
+			}
 		}
-	}
-	if calls.most(reads) && distinct(reads, shapeOf) >= 3 && 3*reworded >= len(reads) {
-		return reads
+		if 3*len(tries) >= len(r.steps) && distinct(tries, shapeOf) >= 3 && 3*len(alike) >= len(tries) {
+			return alike
+		}
 	}
 	return nil
 }

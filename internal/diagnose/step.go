@@ -18,8 +18,10 @@ type step struct {
 	// message is true where the model called no tool.
 	message       bool
 	fresh, failed bool
-	// write is a guess, from the tool's name and from a result that only acknowledges.
-	write bool
+	// write and lookup are guesses, from the tool's name and from a result that only acknowledges.
+	write, lookup bool
+	// structured is true for a result with fields.
+	structured bool
 	// call stands for the tool and arguments, and shape for them without their numbers.
 	call, shape              uint64
 	args, result, text       words
@@ -27,6 +29,8 @@ type step struct {
 	// failure is the start of a failed result, and complaint its longer words.
 	failure   string
 	complaint words
+	// quoted is the start of the arguments or the message, and of the result.
+	quoted [2]string
 	// before is what the run had used until this step.
 	before replay.Usage
 }
@@ -61,20 +65,36 @@ func newStep(call, done *event.Event, note signals.StepNote) step {
 	s.shape = xxh3.HashString(s.tool) + hashOf(slices.DeleteFunc(argWords, hasDigit))
 
 	result, fields := flatten(done.Result)
-	s.result = vocabulary(result)
+	s.result, s.quoted = vocabulary(result), [2]string{head(string(rawArgs[:min(len(rawArgs), headBytes)])), head(result)}
+	if s.structured = fields != ""; s.structured || result == "" {
+		s.quoted[1] = head(string(done.Result[:min(len(done.Result), headBytes)]))
+	}
 	if s.failed {
-		s.failure = excerpt(withoutIDs(result), excerptRunes)
+		s.failure = failureIn(done.Result)
+		s.quoted[1] = s.failure
 		s.complaint = setOf(slices.DeleteFunc(split(s.failure), func(word string) bool { return len(word) < 4 })).without(s.args)
 		return s
 	}
 	name, own := vocabulary(splitCamel(s.tool)), s.result.without(s.args)
 	acknowledged := len(own) <= maxAcknowledgement && own.shared(acknowledgements)+vocabulary(fields).shared(acknowledgements) > 0
-	s.write = name.shared(readingVerbs) == 0 && (acknowledged || name.shared(writingVerbs) > 0)
+	s.lookup = name.shared(readingVerbs) > 0
+	s.write = !s.lookup && (acknowledged || name.shared(writingVerbs) > 0)
 	return s
 }
 
 func newMessage(e *event.Event) step {
-	return step{seq: e.Seq, message: true, text: vocabulary(e.Text), call: xxh3.HashString(e.Text), inputTokens: e.InputTokens}
+	return step{seq: e.Seq, message: true, text: vocabulary(e.Text), call: xxh3.HashString(e.Text), inputTokens: e.InputTokens, quoted: [2]string{head(e.Text)}}
+}
+
+// accepted is true for a write whose result is an acknowledgement or a record, and no verdict such as a test report.
+func (s step) accepted() bool {
+	return s.write && (len(s.result.without(s.args)) <= 2*maxAcknowledgement || s.structured)
+}
+
+// sameResult compares what two results say beyond their own arguments.
+func (s step) sameResult(other step) bool {
+	a, b := s.result.without(s.args).without(other.args), other.result.without(s.args).without(other.args)
+	return 10*a.shared(b) >= 7*max(len(a), len(b))
 }
 
 func splitCamel(name string) string {

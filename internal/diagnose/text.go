@@ -35,6 +35,8 @@ func (g Group) Facts() (facts []Fact) {
 	}
 	if g.Error != "" {
 		facts = append(facts, Fact{"Error", fmt.Sprintf("%s (%d of %d)", g.Error, g.ErrorRuns, g.Runs)})
+	} else if g.Cause == RetryingError {
+		facts = append(facts, Fact{"Error", "differs from run to run"})
 	}
 	for _, t := range g.Shared {
 		facts = append(facts, Fact{"Shared", fmt.Sprintf("%s: %d of %d, against %s of the agent's other runs", t.Name(), t.Runs, g.Runs, percent(t.HealthyShare))})

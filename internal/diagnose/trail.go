@@ -50,10 +50,9 @@ type Trail struct {
 	compacted   bool
 	outcome     event.Outcome
 
-	// pending is a loop that waits for the steps after its command, and sample the latest step until then.
+	// pending is a loop that waits for the steps after its command.
 	pending   *rut
 	waited    int
-	sample    [2]string
 	stopped   bool
 	diagnosis *Diagnosis
 	// onset is what the run had used when its loop began.
@@ -118,22 +117,13 @@ func (t *Trail) follow(result *replay.Result) {
 		}
 		// The signals have no note for a step that was blocked, or whose tool is exempt.
 		note := cmp.Or(result.Step, &signals.StepNote{Failed: e.Status == event.StatusError})
-		s := newStep(&opened.call, &e, *note)
-		if !t.stopped && (t.pending == nil || !s.fresh) {
-			t.sample = [2]string{excerpt(s.tool+" "+head(opened.call.Args), excerptRunes), excerpt(head(e.Result), excerptRunes)}
-		}
-		t.keep(s, opened.before)
+		t.keep(newStep(&opened.call, &e, *note), opened.before)
 	case event.Message:
-		if !t.stopped && e.Text != "" && t.pending == nil && len(t.recent) > 0 && t.recent[len(t.recent)-1].message {
-			t.sample = [2]string{excerpt(e.Text, excerptRunes)}
-		}
 		t.keep(newMessage(&e), t.used)
 	case event.Compact:
 		t.compacted = true
 	}
 }
-
-func head(raw []byte) string { return string(raw[:min(len(raw), 4*excerptRunes)]) }
 
 func (t *Trail) keep(s step, before replay.Usage) {
 	if s.before = before; len(t.recent) == keptSteps {
@@ -178,7 +168,7 @@ func (t *Trail) diagnose(r rut) *Diagnosis {
 	r.earlier, r.steps, r.firstPrompt, r.compacted = t.recent[:from], t.recent[from:to], t.firstPrompt, t.compacted
 	cause, shown := r.classify()
 	evidence := r.command.Evidence
-	d := &Diagnosis{Advice: cause.Advice(), Onset: r.command.Seq, Summary: evidence.Summary, Call: t.sample[0], Result: t.sample[1]}
+	d := &Diagnosis{Advice: cause.Advice(), Onset: r.command.Seq, Summary: evidence.Summary}
 
 	tools, _ := tally(shown.where(func(s step) bool { return !s.message }), toolOf)
 	switch {
@@ -190,11 +180,15 @@ func (t *Trail) diagnose(r rut) *Diagnosis {
 		d.Tools = tools[:1]
 	}
 	if cause == RetryingError || cause == OldFailure {
-		d.Error = commonest(shown, failureOf)
+		d.Error = commonest(shown.where(func(s step) bool { return d.Tools == nil || s.tool == d.Tools[0] }), failureOf)
 	}
-	if cause == HungCall || cause == HandedOn {
-		d.Call, d.Result = "", ""
+	if cause == Undoing && len(d.Tools) == 1 {
+		d.Title = "Two writes undoing each other"
 	}
+	if cause == OversizedResult {
+		shown = r.where(func(s step) bool { return s.seq <= r.command.Seq })
+	}
+	d.quote(shown)
 
 	end := t.used
 	if t.onset = t.used; from < to && cause != OverBudget && cause != HungCall {
@@ -205,6 +199,21 @@ func (t *Trail) diagnose(r rut) *Diagnosis {
 	}
 	d.Wasted = end.Minus(t.onset)
 	return d
+}
+
+// quote takes the example from the steps that show the cause: their commonest call with the loop's tool and error.
+func (d *Diagnosis) quote(shown steps) {
+	shown = shown.where(func(s step) bool {
+		return s.message == (len(d.Tools) == 0) && (s.message || slices.Contains(d.Tools, s.tool)) && (d.Error == "" || s.failure == d.Error)
+	})
+	usual := commonest(shown, callOf)
+	if d.Cause == OversizedResult && len(shown) > 0 {
+		usual = shown[len(shown)-1].call
+	}
+	if i := slices.IndexFunc(shown, func(s step) bool { return s.call == usual }); i >= 0 {
+		s := shown[i]
+		d.Call, d.Result = excerpt(s.tool+" "+s.quoted[0], excerptRunes), excerpt(s.quoted[1], excerptRunes)
+	}
 }
 
 // bounds returns the steps that a command names, with the steps without news on either side of them.

@@ -27,23 +27,34 @@ func (t Trait) Name() string {
 	return t.Kind + " " + t.Value
 }
 
-// falseTraits is how often a group may be given a trait by chance.
+// falseTraits is how often a report may name a trait that is there by chance.
 const falseTraits = 0.01
 
-// traits returns what sets a group apart, the surest first.
-func traits(group, healthy []*run) []Trait {
-	found, inGroup, elsewhere := []Trait{}, countTraits(group), countTraits(healthy)
-	for t, n := range inGroup {
-		others := elsewhere[t]
-		t.Runs, t.HealthyShare = n, float64(others)/float64(max(1, len(healthy)))
-		t.chance = fisher(n, len(group), others, len(healthy))
-		// Each trait that was tried is one more chance to be fooled.
-		if n >= minPattern && 3*n >= len(group) && t.chance*float64(len(inGroup)) < falseTraits {
+// traits returns all that a group's runs have, what most sets them apart first. Too few runs show none.
+func traits(group []*run, elsewhere map[Trait]int, healthy int) []Trait {
+	found := []Trait{}
+	for t, n := range countTraits(group) {
+		if others := elsewhere[t]; len(group) >= minPattern {
+			t.Runs, t.HealthyShare = n, float64(others)/float64(max(1, healthy))
+			t.chance = fisher(n, len(group), others, healthy)
 			found = append(found, t)
 		}
 	}
 	slices.SortFunc(found, func(a, b Trait) int { return cmp.Or(cmp.Compare(a.chance, b.chance), cmp.Compare(a.Name(), b.Name())) })
 	return found
+}
+
+// dropChanceTraits keeps the traits that chance does not explain. Each that was tried, in any group, is one more chance to be fooled.
+func dropChanceTraits(groups []Group) {
+	tried := 0
+	for _, g := range groups {
+		tried += len(g.Shared)
+	}
+	for i, g := range groups {
+		groups[i].Shared = slices.DeleteFunc(g.Shared, func(t Trait) bool {
+			return t.Runs < minPattern || 3*t.Runs < g.Runs || t.chance*float64(tried) >= falseTraits
+		})
+	}
 }
 
 func countTraits(runs []*run) map[Trait]int {

@@ -2,12 +2,16 @@ package diagnose
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zeebo/xxh3"
+
+	failures "github.com/unloop/unloop/internal/excerpt"
 )
 
 // Only the start of a text is looked at, which keeps a step small.
@@ -97,14 +101,25 @@ func excerpt(text string, runes int) string {
 	return strings.Clone(text)
 }
 
-// withoutIDs masks what differs between two reports of one failure. Short numbers, such as a status, stay.
-func withoutIDs(text string) string {
-	fields := strings.Fields(text)
-	for i, field := range fields {
-		core := strings.TrimFunc(field, unicode.IsPunct)
-		if len(core) > 3 && hasDigit(core) {
-			fields[i] = strings.Replace(field, core, "#", 1)
+const headBytes = 2 * excerptRunes
+
+// head keeps enough of a text for an excerpt.
+func head(text string) string { return strings.Clone(text[:min(len(text), headBytes)]) }
+
+// minComplaint tells a message from a heading such as "ERROR:".
+const minComplaint = 3
+
+var complains = regexp.MustCompile(`(?i)(error|exception)\b|\b(fatal|failed|denied|refused|timed out|not found|no such)\b`)
+
+// failureIn returns what went wrong. In a log or a traceback, that is the last line that complains.
+func failureIn(result []byte) string {
+	var text string
+	if json.Unmarshal(result, &text) == nil {
+		for _, line := range slices.Backward(strings.Split(text[max(0, len(text)-4*maxTextBytes):], "\n")) {
+			if complains.MatchString(line) && len(strings.Fields(line)) >= minComplaint {
+				return failures.Failure([]byte(line))
+			}
 		}
 	}
-	return strings.Join(fields, " ")
+	return failures.Failure(result)
 }

@@ -55,13 +55,15 @@ func (r *Report) answerPast(w io.Writer, c Class) {
 		return
 	}
 	fmt.Fprintf(w, "  Do any runs succeed past step %d? ", r.options.Past)
-	switch cut := c.Past.SuccessesCut; {
+	switch cut, past := c.Past.SuccessesCut, c.Past.SuccessesCut+c.Past.LoopsStopped+c.Past.OthersStopped; {
 	case c.Successes == 0:
 		fmt.Fprintln(w, "No run is known to have succeeded at all.")
+	case past == 0:
+		fmt.Fprintf(w, "No run went that far. The longest success took %s.\n", replay.Count(c.Largest.Steps, "step"))
 	case cut == 0:
-		fmt.Fprintf(w, "No: the longest success took %s.\n", replay.Count(c.Largest.Steps, "step"))
+		fmt.Fprintf(w, "No: none of the %s that went past it. The longest success took %s.\n", comma(past), replay.Count(c.Largest.Steps, "step"))
 	default:
-		fmt.Fprintf(w, "Yes: %s of the %s that went past it, such as %s.\n", comma(cut), comma(cut+c.Past.LoopsStopped+c.Past.OthersStopped), cli.Plain(c.Past.Cut[0]))
+		fmt.Fprintf(w, "Yes: %s of the %s that went past it, such as %s.\n", comma(cut), comma(past), cli.Plain(c.Past.Cut[0]))
 	}
 }
 

@@ -61,7 +61,7 @@ func TestProposalAndItsEffects(t *testing.T) {
 	if e := c.Proposed; e.SuccessesCut != 2 || e.LoopsStopped != 1 || e.OthersStopped != 1 || e.Saved.Tokens != 3100+1100 {
 		t.Errorf("the proposal's effect is %+v", e)
 	}
-	if c.Current.Saved.Steps != 9 || !strings.Contains(report.Text(), "past step 15? No: the longest success took 10 steps.") {
+	if c.Current.Saved.Steps != 9 || !strings.Contains(report.Text(), "past step 15? No: none of the 2 that went past it. The longest success took 10 steps.") {
 		t.Error(report.Text())
 	}
 	if few := f.report(t, capsOnly, Options{Quantile: 1, Headroom: 1, MinRuns: 11, Past: 9}); few.Proposes() || !strings.Contains(few.Text(), "Yes: 1 of the 3") {
