@@ -57,8 +57,9 @@ func (f studyFlags) study(ctx context.Context, faults *inputFaults, visit func(*
 		return broken
 	case !matched && f.Agent != "":
 		return fmt.Errorf("no run is of agent %q", f.Agent)
+	case !matched:
+		warn(replayer.Warnings())
 	}
-	warn(replayer.Warnings())
 	return nil
 }
 

@@ -41,7 +41,7 @@ func TestAPlantedCauseComesFirst(t *testing.T) {
 			if testing.Short() {
 				runs = 6 * loops
 			}
-			report := reportOn(t, "", simulate.Generate(simulate.Options{Seed: uint64(i), Runs: runs, LoopShare: loops / float64(runs), Plant: plant}))
+			report := reportOn(t, "", simulate.Generate(simulate.Options{Seed: uint64(i), Runs: runs, LoopShare: loops / float64(runs), Agent: "claims", Plant: plant}))
 			if len(report.Groups) == 0 {
 				t.Fatal("no run was stuck")
 			}
