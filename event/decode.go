@@ -69,9 +69,6 @@ type parser struct {
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 func (e *Event) parse(data []byte) error {
-	if tooDeep(data) {
-		return fmt.Errorf("%w: nested more than %d levels deep", ErrOversized, MaxDepth)
-	}
 	p := parsers.Get().(*parser)
 	defer parsers.Put(p)
 	// A decoder reads a bytes.Buffer in place.
@@ -107,6 +104,9 @@ func (e *Event) parse(data []byte) error {
 // nextValue returns the next name or value as a part of data, which outlives the decoder's view.
 func nextValue(d *jsontext.Decoder, data []byte) (jsontext.Value, error) {
 	value, err := d.ReadValue()
+	if err != nil && tooDeep(data, MaxDepth) || err == nil && value.Kind() != '"' && tooDeep(value, MaxDepth-1) {
+		return nil, fmt.Errorf("%w: nested more than %d levels deep", ErrOversized, MaxDepth)
+	}
 	if err != nil {
 		return nil, malformed(err)
 	}
@@ -126,12 +126,12 @@ func malformed(err error) error {
 	}
 }
 
-func tooDeep(data []byte) bool {
-	if bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= MaxDepth {
+func tooDeep(data []byte, limit int) bool {
+	if len(data) <= limit || bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= limit {
 		return false
 	}
 	d := jsontext.NewDecoder(bytes.NewBuffer(data), tolerant)
-	for d.StackDepth() <= MaxDepth {
+	for d.StackDepth() <= limit {
 		if _, err := d.ReadToken(); err != nil {
 			return false
 		}

@@ -40,6 +40,11 @@ type call struct {
 func (c *call) isVariation() bool { return c.Likeness >= alike }
 func (c *call) isCheck() bool     { return c.Size <= checkArgs || c.Sleeps }
 
+// isRetelling is true for a long request that is mostly made of earlier ones.
+func (c *call) isRetelling() bool {
+	return c.Size > plentyOfWords && c.Likeness >= kindred && c.NewWords*3 <= c.Size
+}
+
 // isNewInput is true for a call that is about something else than the calls before it.
 func (c *call) isNewInput() bool {
 	return c.Size >= shortArgs && (c.NewWords*2 >= c.Size || c.NewWords > 0 && c.Likeness < related)
@@ -123,12 +128,13 @@ func (m *moment) compare(c *call, t *text.Text, tool string) {
 	}
 	// Of the words that differ from the last call's, given ones come from a request or a result, and reused ones from earlier calls.
 	differing, given, reused := 0, 0, c.Size > longArgs
-	for _, w := range t.Words {
-		if c.Size > longArgs || w.Kind == text.Key {
+	for i := 0; i < len(t.Words) && c.Size <= longArgs; i++ {
+		w := t.Words[i]
+		if w.Kind == text.Key || last.Has(w) {
 			continue
 		}
 		used := m.knowsWord(w.Hash, passed)
-		if used && (!c.Sketch.Has(w) || last.Has(w)) {
+		if used && !c.Sketch.Has(w) {
 			continue
 		}
 		differing, reused = differing+1, reused || used && !w.Alone

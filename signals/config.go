@@ -112,7 +112,7 @@ const (
 // Default returns thresholds that are safe for any agent.
 func Default() Config {
 	return Config{
-		NoProgress:    NoProgress{Warn: 3, Stop: 5, Patience: 2 * time.Hour},
+		NoProgress:    NoProgress{Warn: 3.25, Stop: 5, Patience: 2 * time.Hour},
 		ErrorStreak:   ErrorStreak{Failures: 8},
 		ContextGrowth: ContextGrowth{Tokens: 50_000},
 		ResultSize:    ResultSize{Bytes: 1 << 20},

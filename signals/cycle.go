@@ -17,7 +17,7 @@ func cycle(m *moment) *Finding {
 	if period == 0 {
 		return nil
 	}
-	round := matched.last(period)
+	round := matched[:period]
 	tools, rounds := spell(round.tools()), (len(matched)+period-1)/period
 	writes := round.where(func(s *step) bool { return s.is(wrote) })
 
@@ -32,6 +32,23 @@ func cycle(m *moment) *Finding {
 	}
 	f.Evidence.Period, f.Evidence.Count = period, float64(rounds)
 	return f
+}
+
+// shuffle names a loop that keeps to a few calls in no fixed order.
+func shuffle(m *moment) *Finding {
+	rut, calls := m.rut(), map[uint32]bool{}
+	recurring := withoutStrays(m.steps()).where(func(s *step) bool { return s.Cost > 0 && s.Seq >= m.run.Score.Since })
+	for _, s := range recurring {
+		calls[s.Call] = true
+	}
+	if len(calls) < 2 || 5*len(recurring) < 4*len(rut) {
+		return nil
+	}
+	kind := ""
+	if m.run.Turn.Compacted > recurring[0].Seq {
+		kind = "reread"
+	}
+	return m.finding(event.Cycle, kind, recurring, "The run keeps going back to the same %d calls to %s, with nothing new.", len(calls), spell(recurring.tools()))
 }
 
 // undoes is true for two different writes to the same thing.
@@ -59,7 +76,7 @@ func longestRepeat(t trail) (period int, matched trail) {
 			best, period = repeats, p
 		}
 	}
-	if period < 2 || best < min(period, 6) || best < 3 {
+	if period < 2 || best < max(3, min(period, 6)) {
 		return 0, nil
 	}
 	return period, t.last(best + period)

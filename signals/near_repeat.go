@@ -36,25 +36,32 @@ func nearRepeat(m *moment) *Finding {
 	return m.finding(event.NearRepeat, kind, near, "%s was called %d more times with variations of its arguments, and brought nothing new.", name(s.Tool), len(near))
 }
 
-const variationsToWarn = 7
+// How many steps in a row make a finding, if they are variations and if they are only retold.
+const variationsToWarn, retellingsToWarn = 7, 8
 
 // variationLimit finds a long run of variations, each of which tells the run a little and none of which settles anything.
+// That is too weak to be grave.
 func variationLimit(m *moment) *Finding {
-	t := m.run.Trail.last(variationsToWarn)
-	if m.event.Type != event.Tool || m.step == nil || m.config.NoProgress.Warn == 0 || len(t) < variationsToWarn {
+	if m.event.Type != event.Tool || m.step == nil || m.config.NoProgress.Warn == 0 {
 		return nil
 	}
-	stale := 0
+	steps := m.inARow(varied, variationsToWarn)
+	if 2*len(steps.where(func(s *step) bool { return s.Cost > 0 })) < variationsToWarn {
+		steps = m.inARow(retold, retellingsToWarn)
+	}
+	if !slices.ContainsFunc(steps, func(s step) bool { return s.Call != m.step.Call }) {
+		return nil
+	}
+	return m.finding(event.NearRepeat, "reworded", steps, "%s was called %d times in a row with variations of its arguments, to little effect.", name(m.step.Tool), len(steps))
+}
+
+// inARow returns the last n steps if all have this mark and one tool, and none is plainly work.
+func (m *moment) inARow(marked mark, n int) trail {
+	t := m.run.Trail.last(n)
 	for i := range t {
-		if !t[i].is(varied) || t[i].is(parallel|patient|listed) || t[i].Tool != m.step.Tool {
+		if len(t) < n || !t[i].is(marked) || t[i].is(parallel|patient|listed) || t[i].Tool != m.step.Tool {
 			return nil
 		}
-		if t[i].Cost > 0 {
-			stale++
-		}
 	}
-	if 2*stale < len(t) || !slices.ContainsFunc(t, func(s step) bool { return s.Call != m.step.Call }) {
-		return nil
-	}
-	return m.finding(event.NearRepeat, "reworded", t, "%s was called %d times in a row with variations of its arguments, to little effect.", name(m.step.Tool), len(t))
+	return t
 }

@@ -49,7 +49,8 @@ func staleStepsLimit(m *moment) *Finding {
 
 // textIsAloof reports whether the model said something with its call, and took up no word that it had been told and not yet used.
 func (m *moment) textIsAloof() bool {
-	if m.event.Text == "" {
+	// The text of a run that is at work is not worth reading.
+	if m.event.Text == "" || m.run.Score.Now < forgotten {
 		return false
 	}
 	t, takenUp := &m.text, false

@@ -20,7 +20,7 @@ var lookouts = []signal{
 }
 
 // shapes name the loop behind a high score. The first that fits speaks for it.
-var shapes = []signal{retriedTask, ignoredHint, cycle, exactRepeat, errorStreak, nearRepeat, noProgress}
+var shapes = []signal{retriedTask, ignoredHint, cycle, exactRepeat, errorStreak, shuffle, nearRepeat, noProgress}
 
 // Reading is what one event showed.
 type Reading struct {
@@ -60,6 +60,8 @@ type Place struct {
 	Response int64
 	// Call is the seq of the call event that a tool event closes: 0 if there was none, and -1 if it is not known.
 	Call int64
+	// Killed is true when a kill stands, so that findings would go unused.
+	Killed bool
 }
 
 // Observe takes the run's next event, which has a Seq and is no resend. It keeps none of e's bytes.
@@ -84,6 +86,10 @@ func (s *State) Observe(e *event.Event, at Place, c *Config) (r Reading) {
 		s.run.Turn.Rested = true
 	case event.End:
 		s.run.Family.Failed = e.Outcome != event.OutcomeSuccess && e.Outcome != ""
+	}
+	if at.Killed {
+		r.Risk = s.risk(c)
+		return r
 	}
 	r.Findings = m.findings()
 	r.Recovered = m.recovered(r.Findings)

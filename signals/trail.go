@@ -46,6 +46,7 @@ const (
 	wrote                     // the answer says that a change was made
 	patient                   // a wait took most of its cost away
 	retried                   // an earlier attempt at the task was killed for looping on it
+	retold                    // a long request much like the last, whose long answer was partly known
 )
 
 func (s *step) is(m mark) bool { return s.Marks&m != 0 }

@@ -80,7 +80,7 @@ func (t *trial) waitAndFloor() (wait, floor int32) {
 	case s.is(paused) && wait >= second:
 		return max(wait, 4*halfPriceWait), 0
 	case a.failed && wait >= second && wait*10 >= t.earlierWait()*14:
-		return longestWait, 15 // backing off
+		return longestWait, 10 // backing off
 	case a.failed && (onPurpose || pending):
 		return wait, 25
 	case t.tool.Trait == Polls:

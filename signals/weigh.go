@@ -25,6 +25,7 @@ func (m *moment) weigh(c *call, a *answer) weight {
 	t.recall()
 	s.mark(paused, a.bare() && (c.Sleeps || m.beyondUsual(s.Waited) >= longPause && a.size <= oneWord))
 	s.mark(varied, (t.repeated || c.isVariation()) && a.newWords <= 12*oneWord && !c.Item)
+	s.mark(retold, c.isRetelling() && a.size > wordyAnswer && a.news*4 < a.size*3)
 
 	var w weight
 	switch {
@@ -41,7 +42,7 @@ func (m *moment) weigh(c *call, a *answer) weight {
 		t.countInEpoch()
 	}
 	if w.cost > 0 {
-		w = t.allowForWaiting(w)
+		w = t.allowForWaiting(w.times(t.benefitOfTheDoubt()))
 	}
 	if s.is(aloof) {
 		w = w.times(whenAloof)
@@ -101,6 +102,17 @@ func (t *trial) changedSomething() bool {
 	newContent := c.NewWords > 0 || c.Item || c.NewPhrases >= shortArgs && !c.isVariation()
 	shownBack := a.echoed >= a.size && c.Size > longArgs/2
 	return newContent && (a.bare() && !a.empty() || shownBack)
+}
+
+// benefitOfTheDoubt returns the per cent of a cost that this run pays: less, the more of its trail was fresh.
+func (t *trial) benefitOfTheDoubt() int32 {
+	var trust int32
+	for i := range t.run.Trail {
+		if t.run.Trail[i].is(fresh) {
+			trust += trustPerFreshStep
+		}
+	}
+	return 100 * 100 / (100 + trust)
 }
 
 // atMostAWarning lets a weight lead to a directive, and never by itself to a stop.

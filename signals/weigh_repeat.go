@@ -46,6 +46,9 @@ func (t *trial) weighSameAnswer() weight {
 	case s.is(wrote) && slices.ContainsFunc(t.since, s.undoes):
 		return repeat
 	case s.is(acked) && c.Size <= shortArgs, a.cues&text.Pending != 0 && c.isCheck() && a.size <= wordyAnswer:
+		if t.sinceLastEvent() >= second {
+			return pacedNudge
+		}
 		return nudge
 	case s.is(acked):
 		return repeatWrite

@@ -18,8 +18,8 @@ func (w weight) times(percent int32) weight {
 
 // Steps that did something.
 var (
-	muchNews   = keeping(25)
-	someNews   = keeping(65)
+	muchNews   = keeping(15)
+	someNews   = keeping(75)
 	littleNews = keeping(75)
 	write      = keeping(50) // or new figures for a new question
 	advance    = keeping(85) // the next item of a list, or figures that have moved on
@@ -29,21 +29,22 @@ var (
 // The same call again. The plain repeat is the unit of the policy's thresholds.
 var (
 	repeat         = costing(100)
-	repeatFailure  = costing(160)
-	repeatWrite    = costing(60)
+	repeatFailure  = costing(170)
+	repeatWrite    = costing(70)
 	repeatOther    = costing(50) // with another answer that the run knew, or figures that only jitter
 	repeatUnknown  = costing(40) // with no result to go by
-	nudge          = costing(40) // a key press or a look at pending work, which can be meant many times
+	nudge          = costing(44) // a key press or a look at pending work, which can be meant many times
+	pacedNudge     = costing(32) // one that comes no faster than a person would press a key
 	recheck        = weight{keep: neutral.keep, cost: 10}
 	ignoringAHint  = costing(100) // on top of the repeat
 	repeatBlocked  = costing(100)
-	failureAltered = weight{keep: littleNews.keep, cost: 55}
+	failureAltered = weight{keep: littleNews.keep, cost: 65}
 )
 
 // A variation of a recent call, and another call, by what came back.
 var (
-	variation = outcomes{sameAnswer: costing(120), sameFailure: costing(100), known: costing(50), knownFailure: costing(65), nothing: costing(50)}
-	attempt   = outcomes{sameAnswer: costing(30), sameFailure: costing(10), known: costing(30), knownFailure: neutral, nothing: costing(25)}
+	variation = outcomes{sameAnswer: costing(120), sameFailure: costing(110), known: costing(60), knownFailure: costing(65), nothing: costing(50)}
+	attempt   = outcomes{sameAnswer: costing(80), sameFailure: costing(30), known: costing(60), knownFailure: neutral, nothing: costing(25)}
 )
 
 type outcomes struct {
@@ -62,7 +63,9 @@ var (
 
 // Per cents of a cost.
 const (
-	secondTime = 60  // the run has been here only once before
-	longAgo    = 55  // and that was more than a few steps back
+	secondTime = 70  // the run has been here only once before
+	longAgo    = 70  // and that was more than a few steps back
 	whenAloof  = 110 // the model's text took up nothing from the results
+
+	trustPerFreshStep = 2
 )

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/unloop/unloop/internal/replay"
 	"github.com/unloop/unloop/internal/source"
@@ -22,6 +23,8 @@ func (c *replayCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The live heap is small beside the text that passes through, and collecting it often was a tenth of the work.
+	debug.SetGCPercent(400)
 	var faults inputFaults
 	bar, lines := source.Progress(c.Files), json.NewEncoder(os.Stdout)
 	lines.SetEscapeHTML(false)

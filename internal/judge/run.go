@@ -102,6 +102,7 @@ func (r *Run) Apply(e *event.Event, at time.Time, g *Regime) Outcome {
 	r.bind(g)
 	r.advance(e, at.UTC())
 	place, isStep := s.Calls.track(e, s.Standing != nil)
+	place.Killed = r.killed()
 	r.count(e, isStep)
 	reading := r.signals.Observe(e, place, &r.terms.rules.Signals)
 	s.Risk = reading.Risk
@@ -210,6 +211,9 @@ func (r *Run) Summary() model.Summary {
 	}
 	return s
 }
+
+// Counts returns the run's totals.
+func (r *Run) Counts() model.Counts { return r.state.Counts }
 
 // Budget returns the caps that a client should keep to by itself: none where the detector would not stop the run for them.
 func (r *Run) Budget(g *Regime) event.Budget {

@@ -148,7 +148,7 @@ func (w *work) judge() {
 	if w.Refused != nil {
 		w.Refused = w.Fail(w.Refused)
 	}
-	w.Counts = r.judge.Summary().Counts
+	w.Counts = r.judge.Counts()
 }
 
 // judgeEntry needs no other run, since a log records whatever they meant for this one.
@@ -175,7 +175,7 @@ func (w *work) judgeEvent() {
 	r := w.Run
 	if relatives, first := r.judge.Relatives(w.Event); first {
 		var h judge.Heritage
-		if relatives.Parent != nil && w.parent.judge.Summary().Counts.Events > 0 {
+		if relatives.Parent != nil && w.parent.judge.Counts().Events > 0 {
 			h.Parent = w.parent.judge.Legacy()
 		}
 		if w.task != nil {
@@ -217,7 +217,7 @@ func (r *Run) note(commands []event.Command, at source.Item) {
 		if c.Action == event.Resume {
 			r.AtStop = nil
 		} else if c.Action != event.Directive && r.AtStop == nil {
-			r.AtStop, r.Stopped = new(r.judge.Summary().Counts), source.Item{File: at.File, Line: at.Line}
+			r.AtStop, r.Stopped = new(r.judge.Counts()), source.Item{File: at.File, Line: at.Line}
 		}
 	}
 }

@@ -27,11 +27,20 @@ type Set struct {
 	used int
 }
 
+// patterns are the bits that a member can set, in two halves. Snapshots depend on them.
+var patterns = func() (halves [2][256]uint64) {
+	for i := range 256 {
+		h := uint64(i+1) * 0x9e3779b97f4a7c15
+		h = (h ^ h>>32) * 0xd6e8feb86659fd93
+		halves[0][i] = 1<<(h>>58) | 1<<(h>>52&63) | 1<<(h>>46&63)
+		halves[1][i] = 1<<(h>>40&63) | 1<<(h>>34&63)
+	}
+	return halves
+}()
+
 func locate(hash uint64, cells int) (cell int, mask uint64) {
-	h := hash * 0x9e3779b97f4a7c15
-	h ^= h >> 32
-	h *= 0xd6e8feb86659fd93
-	return int(h>>52) & (cells - 1), 1<<(h>>22&63) | 1<<(h>>28&63) | 1<<(h>>34&63) | 1<<(h>>40&63) | 1<<(h>>46&63)
+	h := (hash ^ hash>>32) * 0x9e3779b97f4a7c15
+	return int(h>>55) & (cells - 1), patterns[0][byte(h>>47)] | patterns[1][byte(h>>39)]
 }
 
 // Has reports whether the hash was added and is not yet forgotten.
@@ -48,8 +57,7 @@ func (s *Set) Has(hash uint64) bool {
 // Add adds the hashes, whose order makes no difference, and keeps the set within maxBytes.
 // Of more hashes than the set holds, it keeps a sample.
 func (s *Set) Add(hashes []uint64, maxBytes int) {
-	// Some of the hashes are known or repeated, so three in four have to fit.
-	need := len(hashes) * bitsPerMember * 3 / 4
+	need := len(hashes) * bitsPerMember
 	parts := (need + maxCells*fullBits - 1) / (maxCells * fullBits)
 	for part := range min(parts, max(1, maxBytes/(8*maxCells)-1)) {
 		if len(s.filters) == 0 || s.used+need/parts > len(s.filters[0])*fullBits {
@@ -57,7 +65,7 @@ func (s *Set) Add(hashes []uint64, maxBytes int) {
 		}
 		filter := s.filters[0]
 		for _, hash := range hashes {
-			if parts == 1 || hash>>8%uint64(parts) == uint64(part) {
+			if parts == 1 || hash>>32%uint64(parts) == uint64(part) {
 				cell, mask := locate(hash, len(filter))
 				s.used += bits.OnesCount64(mask &^ filter[cell])
 				filter[cell] |= mask

@@ -5,20 +5,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/valyala/fastjson"
 	"github.com/zeebo/xxh3"
 )
-
-type walker struct {
-	decoder jsontext.Decoder
-	input   bytes.Buffer
-	scratch []byte
-	// loosely is set when the reading needs its Loose hash.
-	loosely bool
-}
 
 // field is what an object's key says about its value.
 type field struct {
@@ -35,92 +25,84 @@ type hashes [2]uint64
 
 func (h hashes) mix(other hashes) hashes { return hashes{Mix(h[0], other[0]), Mix(h[1], other[1])} }
 
-var tolerant = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-
 // ReadArgs reads a call's arguments.
-func (t *Text) ReadArgs(value []byte, omit Omit) { t.readJSON(value, omit, true) }
-
-// ReadResult reads a tool's result. It leaves Loose meaningless.
-func (t *Text) ReadResult(value []byte, omit Omit) { t.readJSON(value, omit, false) }
-
-func (t *Text) readJSON(value []byte, omit Omit, loosely bool) {
-	t.reset(omit)
-	w := &t.walker
-	w.input, w.loosely = *bytes.NewBuffer(unwrap(value)), loosely
-	w.decoder.Reset(&w.input, tolerant...)
-	h := t.readValue(field{})
+func (t *Text) ReadArgs(value []byte, omit Omit) {
+	t.reset(omit, true)
+	h := t.readJSON(value)
 	t.Exact, t.Loose = h[0], h[1]
 }
 
-// unwrap returns the object or array that a string holds, as model APIs pass them, or else the value itself.
-func unwrap(value []byte) []byte {
-	if bytes.HasPrefix(value, []byte(`"{`)) || bytes.HasPrefix(value, []byte(`"[`)) {
-		if inner, _ := jsontext.AppendUnquote(nil, value); jsontext.Value(inner).IsValid(tolerant...) {
-			return inner
-		}
-	}
-	return value
+// ReadResult reads a tool's result. It sets neither Exact nor Loose.
+func (t *Text) ReadResult(value []byte, omit Omit) {
+	t.reset(omit, false)
+	t.readJSON(value)
 }
 
-func (t *Text) readValue(f field) hashes {
-	d := &t.walker.decoder
-	kind := d.PeekKind()
-	if kind == '{' || kind == '[' {
-		return t.readMembers(f, kind)
+func (t *Text) readJSON(data []byte) hashes {
+	value, err := t.parsers[0].ParseBytes(data)
+	if err != nil {
+		return t.readString(data, field{})
 	}
-	raw, _ := d.ReadValue()
-	if kind == '"' {
-		return t.readString(t.unquote(raw), f)
+	// Model APIs pass an object or an array inside a string.
+	if s := value.GetStringBytes(); len(s) > 0 && (s[0] == '{' || s[0] == '[') {
+		if inner, err := t.parsers[1].ParseBytes(s); err == nil {
+			value = inner
+		}
 	}
-	return t.readScalar(raw, f)
+	return t.readValue(value, field{})
 }
 
-func (t *Text) readMembers(f field, kind jsontext.Kind) hashes {
-	d := &t.walker.decoder
-	_, _ = d.ReadToken()
-	h, members := hashes{uint64(kind), uint64(kind)}, 0
-	for next := d.PeekKind(); next != '}' && next != ']' && next != 0; next = d.PeekKind() {
-		if members++; kind == '[' {
-			h = h.mix(t.readValue(field{last: f.last}))
-			continue
-		}
-		raw, _ := d.ReadValue()
-		name := t.unquote(raw)
-		if t.omits(name) {
-			_ = d.SkipValue()
-			continue
-		}
-		key := t.readKey(name)
-		// A sum, so that the members' order is lost.
-		member := hashes{key.name, key.name}.mix(t.readValue(key))
-		h[0], h[1] = h[0]+member[0], h[1]+member[1]
+func (t *Text) readValue(v *fastjson.Value, f field) hashes {
+	switch v.Type() {
+	case fastjson.TypeString:
+		return t.readString(v.GetStringBytes(), f)
+	case fastjson.TypeObject:
+		return t.readObject(v.GetObject(), f)
+	case fastjson.TypeArray:
+		return t.readArray(v.GetArray(), f)
 	}
-	_, _ = d.ReadToken()
-	if members > 0 {
-		t.Cues |= f.cues
-	} else if kind == '[' && f.cues&Failure == 0 {
-		t.Cues |= Nothing
+	t.scratch = v.MarshalTo(t.scratch[:0])
+	// 1, 1.0 and 1e0 are one number. Whole numbers are left alone, since a float would round long ids.
+	if v.Type() == fastjson.TypeNumber && bytes.ContainsAny(t.scratch, ".eE") && math.Abs(v.GetFloat64()) < 1<<53 {
+		t.scratch = strconv.AppendFloat(t.scratch[:0], v.GetFloat64(), 'f', -1, 64)
 	}
+	h := t.readString(t.scratch, f)
+	h[0]++
 	return h
 }
 
-func (t *Text) omits(name []byte) bool {
-	return slices.Contains(t.omit.Fields[0], string(name)) || slices.Contains(t.omit.Fields[1], string(name))
+func (t *Text) readObject(object *fastjson.Object, f field) hashes {
+	h := hashes{'{', '{'}
+	object.Visit(func(name []byte, value *fastjson.Value) {
+		t.Cues |= f.cues
+		if slices.Contains(t.omit.Fields[0], string(name)) || slices.Contains(t.omit.Fields[1], string(name)) {
+			return
+		}
+		key := t.readKey(name)
+		// A sum, so that the members' order is lost.
+		member := hashes{key.name, key.name}.mix(t.readValue(value, key))
+		h[0], h[1] = h[0]+member[0], h[1]+member[1]
+	})
+	return h
 }
 
-func (t *Text) unquote(raw []byte) []byte {
-	if bytes.IndexByte(raw, '\\') < 0 && len(raw) >= 2 {
-		return raw[1 : len(raw)-1]
+func (t *Text) readArray(items []*fastjson.Value, f field) hashes {
+	if len(items) > 0 {
+		t.Cues |= f.cues
+	} else if f.cues&Failure == 0 {
+		t.Cues |= Nothing
 	}
-	t.walker.scratch, _ = jsontext.AppendUnquote(t.walker.scratch[:0], raw)
-	return t.walker.scratch
+	h := hashes{'[', '['}
+	for _, item := range items {
+		h = h.mix(t.readValue(item, field{last: f.last}))
+	}
+	return h
 }
 
 // readKey adds a key as a phrase. One that holds a digit is data, as in a map by id.
 func (t *Text) readKey(name []byte) field {
 	start, cues := len(t.Words), t.Cues
 	t.split(name)
-	t.endPhrase()
 	f := field{name: xxh3.Hash(name)}
 	for i := start; i < len(t.Words); i++ {
 		w := &t.Words[i]
@@ -134,7 +116,9 @@ func (t *Text) readKey(name []byte) field {
 	return f
 }
 
-// readString reads text. A value of a few words, such as "low" or "12", is a fact only together with its key.
+// A value of up to shortValue bytes, such as "low" or 12, is a fact only together with its key.
+const shortValue = 16
+
 func (t *Text) readString(s []byte, f field) hashes {
 	for _, masks := range t.omit.Masks {
 		for _, mask := range masks {
@@ -146,7 +130,6 @@ func (t *Text) readString(s []byte, f field) hashes {
 	}
 	start := len(t.Words)
 	t.split(s)
-	t.endPhrase()
 	words := t.Words[start:]
 	if t.Cues |= cuesAtEdges(words); len(words) > 1 || len(words) == 1 && cueOf(words[0].Hash)&negation == 0 {
 		t.Cues |= f.cues
@@ -154,56 +137,8 @@ func (t *Text) readString(s []byte, f field) hashes {
 	for i := 0; f.last&names != 0 && i < len(words); i++ {
 		words[i].nameAs(f.last)
 	}
-	if !t.walker.loosely {
-		return hashes{xxh3.Hash(s)}
+	if t.isArgs {
+		return t.readArgument(s, words)
 	}
-	alone := len(words) <= 2 || len(s) <= longName && isASCIIName(s)
-	for i := range words {
-		words[i].Alone = alone
-	}
-	if !alone && bytes.ContainsAny(s, `=(){}[]<>|&_/\$`) {
-		t.Cues |= Code
-	}
-	return hashes{xxh3.Hash(s), looseHash(s)}
-}
-
-const longName = 200
-
-// isASCIIName is true for a path, an address or the like.
-func isASCIIName(s []byte) bool {
-	return !slices.ContainsFunc(s, func(c byte) bool { return c <= ' ' || c >= utf8.RuneSelf })
-}
-
-const shortValue = 16
-
-func (t *Text) readScalar(raw []byte, f field) hashes {
-	// 1, 1.0 and 1e0 are one number. Whole numbers are left alone, since a float would round long ids.
-	if bytes.ContainsAny(raw, ".eE") && classes[raw[0]] != letter {
-		if number, _ := strconv.ParseFloat(string(raw), 64); math.Abs(number) < 1<<53 {
-			t.walker.scratch = strconv.AppendFloat(t.walker.scratch[:0], number, 'f', -1, 64)
-			raw = t.walker.scratch
-		}
-	}
-	h := t.readString(raw, f)
-	h[0]++
-	return h
-}
-
-func looseHash(s []byte) (hash uint64) {
-	for i := 0; i < len(s); {
-		r, size := rune(s[i]), 1
-		switch {
-		case r >= utf8.RuneSelf:
-			r, size = utf8.DecodeRune(s[i:])
-			if r = unicode.ToLower(r); unicode.IsSpace(r) {
-				r = ' '
-			}
-		case classes[r] == letter:
-			r |= ' '
-		}
-		if i += size; r > ' ' {
-			hash = (hash ^ uint64(r)) * hashPrime
-		}
-	}
-	return hash
+	return hashes{}
 }

@@ -2,7 +2,12 @@
 // What it reports never depends on JSON's key order, spacing or escapes.
 package text
 
-import "regexp"
+import (
+	"regexp"
+
+	"github.com/valyala/fastjson"
+	"github.com/zeebo/xxh3"
+)
 
 // Kind says how much a word can tell.
 type Kind uint8
@@ -37,7 +42,8 @@ func (w Word) Volatile() bool { return w.Kind == Noise || w.Kind == Handle }
 type Text struct {
 	Words []Word
 	// ends are the positions in Words at which phrases end.
-	ends []int32
+	ends        []int32
+	phraseStart int
 	// Size is the length in half words, field names apart.
 	Size int
 	Cues Cues
@@ -45,7 +51,10 @@ type Text struct {
 	Exact, Loose uint64
 
 	omit   Omit
-	walker walker
+	isArgs bool
+	// The second parser reads JSON inside a string.
+	parsers         [2]fastjson.Parser
+	scratch, folded []byte
 }
 
 // Omit names what a reading leaves out.
@@ -67,13 +76,14 @@ func (t *Text) Phrases(yield func([]Word) bool) {
 
 // ReadPlain reads text that is not JSON.
 func (t *Text) ReadPlain(s string) {
-	t.reset(Omit{})
-	t.walker.scratch = append(t.walker.scratch[:0], s...)
-	t.Exact = t.readString(t.walker.scratch, field{})[0]
+	t.reset(Omit{}, false)
+	t.scratch = append(t.scratch[:0], s...)
+	t.readString(t.scratch, field{})
+	t.Exact = xxh3.HashString(s)
 }
 
-func (t *Text) reset(omit Omit) {
-	t.Words, t.ends, t.omit = t.Words[:0], t.ends[:0], omit
+func (t *Text) reset(omit Omit, isArgs bool) {
+	t.Words, t.ends, t.omit, t.isArgs, t.phraseStart = t.Words[:0], t.ends[:0], omit, isArgs, 0
 	t.Size, t.Cues, t.Exact, t.Loose = 0, 0, 0, 0
 }
 

@@ -36,7 +36,7 @@ var classes = func() (table [256]uint8) {
 }()
 
 const (
-	hashPrime = 0x100000001b3
+	hashPrime = 0x9e3779b97f4a7c15
 	// A phrase longer than longPhrase words ends at a word that its own hash picks.
 	longPhrase = 12
 	// A word of opaqueLength characters that keeps switching between letters and digits is an id.
@@ -44,16 +44,20 @@ const (
 	shortestDrawing              = 5
 )
 
-// split adds the words of s, and closes each phrase but the last.
+// split adds the words and phrases of s.
 func (t *Text) split(s []byte) {
 	line, wordsBefore := 0, len(t.Words)
 	for i := 0; i < len(s); {
 		switch class := classes[s[i]]; {
-		case class&(letter|digit) != 0:
+		case class == 0:
+			i += spaces(s[i:])
+		case class == letter:
 			i = t.word(s, i)
-		case class&wide != 0:
+		case class == digit:
+			i = t.figure(s, i)
+		case class == wide:
 			i = t.wideWord(s, i)
-		case class&newline != 0:
+		case class == newline:
 			if len(t.Words) == wordsBefore {
 				t.drawing(s[line:i])
 			}
@@ -69,6 +73,7 @@ func (t *Text) split(s []byte) {
 	if len(t.Words) == wordsBefore {
 		t.drawing(s[line:])
 	}
+	t.endPhrase()
 }
 
 // drawing adds a line that has no words as one figure, since it may be a row of a board or a bar that grows.
@@ -78,21 +83,33 @@ func (t *Text) drawing(line []byte) {
 	}
 }
 
-// word adds the word that starts at s[start], and returns its end.
+// word adds the word that starts at s[start], and returns where to go on.
 func (t *Text) word(s []byte, start int) int {
 	var hash uint64
 	i := start
-	for ; i < len(s) && classes[s[i]] == letter; i++ {
-		hash = (hash ^ uint64(s[i]|' ')) * hashPrime
+	for length := 8; length == 8; i += length {
+		var lower uint64
+		if lower, length = letters(s[i:]); length > 0 {
+			hash = (hash>>29 ^ hash ^ lower) * hashPrime
+		}
 	}
-	if i < len(s) && classes[s[i]] == digit {
-		return t.figure(s, start)
-	}
-	if i < len(s) && classes[s[i]] == wide {
-		return t.wideWord(s, start)
+	if i < len(s) {
+		switch c := s[i]; {
+		case c == ' ':
+			i++
+		case classes[c] == digit:
+			return t.figure(s, start)
+		case classes[c] == wide && continuesWord(s[i:]):
+			return t.wideWord(s, start)
+		}
 	}
 	t.add(Word{Hash: hash, Size: 2})
 	return i
+}
+
+func continuesWord(s []byte) bool {
+	r, _ := utf8.DecodeRune(s)
+	return (unicode.IsLetter(r) || unicode.IsMark(r)) && !standsAlone(r)
 }
 
 // figure adds a word that holds a digit.
@@ -125,7 +142,7 @@ func (t *Text) figure(s []byte, start int) int {
 		w.Kind = Noise
 	case isHandle(s, start, i):
 		w.Kind = Handle
-	case len(t.Words) > t.phraseStart():
+	case len(t.Words) > t.phraseStart:
 		w.nameAs(cueOf(t.Words[len(t.Words)-1].Hash))
 	}
 	if i < len(s) && (s[i] == '%' || s[i] == '/') {
@@ -172,20 +189,13 @@ func standsAlone(r rune) bool {
 func (t *Text) add(w Word) {
 	t.Words = append(t.Words, w)
 	t.Size += int(w.Size)
-	if len(t.Words)-t.phraseStart() >= longPhrase && w.Kind == Plain && w.Hash>>20&3 == 0 {
+	if len(t.Words)-t.phraseStart >= longPhrase && w.Kind == Plain && w.Hash>>62 == 0 {
 		t.endPhrase()
 	}
 }
 
-func (t *Text) phraseStart() int {
-	if len(t.ends) == 0 {
-		return 0
-	}
-	return int(t.ends[len(t.ends)-1])
-}
-
 func (t *Text) endPhrase() {
-	if len(t.Words) > t.phraseStart() {
-		t.ends = append(t.ends, int32(len(t.Words)))
+	if len(t.Words) > t.phraseStart {
+		t.ends, t.phraseStart = append(t.ends, int32(len(t.Words))), len(t.Words)
 	}
 }
