@@ -55,7 +55,7 @@ var loops = map[Loop]struct {
 	moves int
 	enter func(*scene, *script) rut
 }{
-	NoStopCondition: {lookup, 16, noStopCondition},
+	NoStopCondition: {lookup, 30, noStopCondition},
 	RetryingError:   {submit, 16, retryingError},
 	Rephrasing:      {search, 20, rephrasing},
 	UnseenWrite:     {change, 20, unseenWrite},
