@@ -114,12 +114,17 @@ func (m *moment) weighPhrase(p *phrase, words []text.Word, a *answer) {
 	default:
 		a.news, isNews = a.news+p.size, true
 	}
+	// A sample stands for the words of running prose, which would fill the memory and seldom name an item.
+	oneIn := uint64(1)
+	if p.size >= proseLine && m.text.Size >= longProse {
+		oneIn = 4
+	}
 	for _, w := range words {
-		if w.Kind == text.Noise || w.Kind != text.Handle && m.echo.has(shortHash(w)) {
+		if w.Hash>>40&(oneIn-1) != 0 || w.Kind == text.Noise || w.Kind != text.Handle && m.echo.has(shortHash(w)) {
 			continue
 		}
 		if isNews && a.newWords < plentyOfWords && w.Kind == text.Plain && !m.knowsWord(w.Hash, told) && !m.knowsWord(w.Hash, passed) {
-			a.newWords = min(a.newWords+int(w.Size), plentyOfWords)
+			a.newWords = min(a.newWords+int(w.Size)*int(oneIn), plentyOfWords)
 		}
 		m.learnWord(w.Hash, told)
 	}

@@ -16,7 +16,10 @@ const (
 	wordyAnswer = 40 * oneWord
 	// Past shortResult, the word "error" is more likely content than a failure.
 	shortResult = 150 * oneWord
-	hugeAnswer  = 1000 * oneWord
+	// A phrase of proseLine in a result of longProse is running prose.
+	proseLine  = 7 * oneWord
+	longProse  = 100 * oneWord
+	hugeAnswer = 1000 * oneWord
 
 	// A message up to shortMessage can be a mere acknowledgement. Text under a sentence has no room to take anything up.
 	shortMessage = 30 * oneWord

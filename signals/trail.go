@@ -77,7 +77,7 @@ func (t *trail) add(s *step) *step {
 		*t = slices.Delete(*t, 0, 1)
 	} else if len(*t) == cap(*t) {
 		// Most runs are short, and append would double the room.
-		*t = append(make(trail, 0, len(*t)+trailLength/5), *t...)
+		*t = append(make(trail, 0, len(*t)+trailLength/8), *t...)
 	}
 	*t = append(*t, *s)
 	return &(*t)[len(*t)-1]

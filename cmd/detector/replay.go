@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/unloop/unloop/internal/replay"
 	"github.com/unloop/unloop/internal/source"
@@ -23,8 +22,7 @@ func (c *replayCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The live heap is small beside the text that passes through, and collecting it often was a tenth of the work.
-	debug.SetGCPercent(400)
+	go paceCollector(ctx)
 	var faults inputFaults
 	bar, lines := source.Progress(c.Files), json.NewEncoder(os.Stdout)
 	lines.SetEscapeHTML(false)

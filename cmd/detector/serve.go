@@ -37,7 +37,7 @@ type serveCmd struct {
 	Retention      time.Duration `group:"Storage" placeholder:"168h" help:"How long events are kept."`
 	RunRetention   time.Duration `group:"Storage" placeholder:"720h" help:"How long commands, summaries, snapshots and standing kills are kept."`
 	MaxBytes       byteSize      `group:"Storage" placeholder:"2GiB" help:"Size of the event stream. The others take about half as much again."`
-	CacheBytes     byteSize      `group:"Storage" default:"512MiB" help:"Memory for runs' state."`
+	CacheBytes     byteSize      `group:"Storage" default:"900MiB" help:"Memory for runs' state."`
 
 	Watch    watch.Flags   `group:"Notifications and metrics" embed:""`
 	LogLevel zerolog.Level `default:"info" help:"debug, info, warn or error."`
@@ -64,6 +64,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		}
 		defer strike()
 	}
+	go paceCollector(ctx)
 	running, err := service.Start(ctx, options)
 	if err != nil {
 		return err

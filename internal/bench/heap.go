@@ -28,6 +28,10 @@ func (b *benchCmd) heap() {
 			flooding = false
 		case <-time.After(250 * time.Millisecond):
 		}
+		if rebuilds := must(testbed.Metric(detector.HTTP, "unloop_rebuilds_total")); rebuilds > 0 {
+			events := must(testbed.Metric(detector.HTTP, "unloop_events_total"))
+			panic(fmt.Sprintf("the cache overflowed after %.0f events, with a heap of %s", events, humanize.IBytes(uint64(peak))))
+		}
 		peak = max(peak, must(testbed.Metric(detector.HTTP, "go_memstats_heap_inuse_bytes")))
 	}
 	// A cache that dropped runs would make the figure look better than it is.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,7 +13,39 @@ import (
 // History calls visit for a run's entries at positions from `from` to just short of `before`.
 // expected, the likely number of them, saves reading far past the end.
 func (s *Store) History(ctx context.Context, key Key, from, before uint64, expected int, visit func(Entry) error) error {
-	filter := s.runFilter(key)
+	// The two kinds are read apart and merged, because the server finds a literal subject by its index,
+	// and a wildcard by going through every message.
+	control, err := s.nextControl(ctx, key, from)
+	controlsBefore := func(position uint64) error {
+		for err == nil && control != nil && control.Position < position {
+			if err = visit(*control); err == nil {
+				control, err = s.nextControl(ctx, key, control.Position+1)
+			}
+		}
+		return err
+	}
+	if err := s.steps(ctx, key, from, before, expected, func(step Entry) error {
+		if err := controlsBefore(step.Position); err != nil {
+			return err
+		}
+		return visit(step)
+	}); err != nil {
+		return err
+	}
+	return controlsBefore(before)
+}
+
+func (s *Store) nextControl(ctx context.Context, key Key, from uint64) (*Entry, error) {
+	msg, err := s.nextFromLeader(ctx, s.events, s.subject("log", s.inPartition(key), string(Control)), from)
+	if msg == nil {
+		return nil, err
+	}
+	return new(s.entry(msg.Subject, msg.Position, msg.Time.UTC(), msg.Data)), nil
+}
+
+// steps is History for what the agent published.
+func (s *Store) steps(ctx context.Context, key Key, from, before uint64, expected int, visit func(Entry) error) error {
+	filter := s.subject("log", s.inPartition(key), string(Step))
 	for batch := min(expected+2, pullBatch); from < before; batch = min(4*batch, pullBatch) {
 		entries, err := s.directBatch(ctx, filter, from, batch)
 		if err != nil {
@@ -64,7 +95,7 @@ func (s *Store) directBatch(ctx context.Context, filter string, from uint64, bat
 		case msg := <-inbox:
 			subject, position := msg.Header.Get(jetstream.SubjectHeader), number(msg.Header.Get(jetstream.SequenceHeader))
 			at, err := time.Parse(time.RFC3339Nano, msg.Header.Get(jetstream.TimeStampHeaer))
-			if err != nil || position < from || !strings.HasPrefix(subject, strings.TrimSuffix(filter, "*")) || hasRepeats(msg.Header) {
+			if err != nil || position < from || subject != filter || hasRepeats(msg.Header) {
 				return entries, nil // The end of the batch, or an entry for the leader.
 			}
 			entries = append(entries, s.entry(subject, position, at.UTC(), msg.Data))

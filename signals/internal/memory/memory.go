@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// A Set is a queue of Bloom filters, each twice the size of the last up to a limit. A filter is retired
+// A Set is a queue of Bloom filters, each as large as those before it together, up to a limit. A filter is retired
 // before it is crowded, so that the chance of a false "known" stays under 2% however long a run is.
 const (
 	firstCells = 128
@@ -75,10 +75,7 @@ func (s *Set) Add(hashes []uint64, maxBytes int) {
 }
 
 func (s *Set) grow(need, maxBytes int) {
-	cells := firstCells
-	if len(s.filters) > 0 {
-		cells = 2 * len(s.filters[0])
-	}
+	cells := max(firstCells, 1<<bits.Len(uint(s.Size()/8))/2)
 	for cells*fullBits < need {
 		cells *= 2
 	}

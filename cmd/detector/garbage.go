@@ -1,0 +1,22 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// garbageBytes is how much garbage may gather between collections.
+const garbageBytes = 96 << 20
+
+// paceCollector holds the garbage to a size, where Go's default is a share of the live heap. A small detector
+// then collects seldom, and one with a full cache does not take twice its size. GOGC overrules it.
+func paceCollector(ctx context.Context) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for tick := time.Tick(250 * time.Millisecond); os.Getenv("GOGC") == "" && ctx.Err() == nil; <-tick {
+		metrics.Read(live)
+		debug.SetGCPercent(int(min(max(100*garbageBytes/(live[0].Value.Uint64()+1), 10), 800)))
+	}
+}
