@@ -21,21 +21,22 @@ func (b *benchCmd) heap() {
 		defer close(done)
 		flood(broker, runs, stepsPerRun, func(run, step int) []byte { return w.step(run, step, step, eventBytes, step == stepsPerRun) })
 	}()
-	var peak float64
+	metric := func(name string) float64 { return must(testbed.Metric(detector.HTTP, name)) }
+	var live, peak float64
 	for flooding := true; flooding; {
 		select {
 		case <-done:
 			flooding = false
 		case <-time.After(250 * time.Millisecond):
 		}
-		if rebuilds := must(testbed.Metric(detector.HTTP, "unloop_rebuilds_total")); rebuilds > 0 {
-			events := must(testbed.Metric(detector.HTTP, "unloop_events_total"))
-			panic(fmt.Sprintf("the cache overflowed after %.0f events, with a heap of %s", events, humanize.IBytes(uint64(peak))))
+		// A cache that dropped runs would make the figure look better than it is.
+		if metric("unloop_rebuilds_total") > 0 {
+			check(fmt.Errorf("the cache overflowed after %.0f events", metric("unloop_events_total")))
 		}
-		peak = max(peak, must(testbed.Metric(detector.HTTP, "go_memstats_heap_inuse_bytes")))
+		live, peak = max(live, metric("go_gc_heap_live_bytes")), max(peak, metric("go_memstats_heap_inuse_bytes"))
 	}
-	// A cache that dropped runs would make the figure look better than it is.
-	rebuilds := must(testbed.Metric(detector.HTTP, "unloop_rebuilds_total"))
-	b.row("Peak heap, garbage included, with 100,000 live runs of 25 steps",
-		fmt.Sprintf("%s, %.0f rebuilds", humanize.IBytes(uint64(peak)), rebuilds), "", 0, "at most 1 GiB", peak <= 1<<30 && rebuilds == 0)
+	b.row("Live heap with 100,000 runs of 25 steps of 1 KB", mebibytes(live), "", 0, "at most 1 GiB", live <= 1<<30)
+	b.row("The same at its peak, garbage included", mebibytes(peak), "", 0, "at most 1 GiB", peak <= 1<<30)
 }
+
+func mebibytes(bytes float64) string { return humanize.Comma(int64(bytes)>>20) + " MiB" }
