@@ -3,6 +3,7 @@ package signals
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -141,5 +142,21 @@ func BenchmarkObserve(b *testing.B) {
 			s = State{}
 		}
 		s.Observe(&events[i], Place{Response: int64(i + 1)}, &c)
+	}
+}
+
+// A snapshot holds hashes, so a change to how text is hashed is a change of format.
+func TestAStoredSnapshotStillKnowsItsLoop(t *testing.T) {
+	// The file is of a run that has made the step of stepsUntil four times.
+	snapshot, err := os.ReadFile("testdata/format-1.snapshot")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := player{config: Default(), seq: 4}
+	if err := p.UnmarshalBinary(snapshot); err != nil {
+		t.Fatal(err)
+	}
+	if n := p.stepsUntil(false); n != 1 {
+		t.Errorf("the finding came after %d more steps, want 1", n)
 	}
 }
