@@ -138,7 +138,7 @@ func (m *moment) compare(c *call, t *text.Text, tool string) {
 			continue
 		}
 		differing, reused = differing+1, reused || used && !w.Alone
-		if !(used && recent.passed(tool, w)) && m.knowsWord(w.Hash, told) {
+		if usedLately := used && recent.passed(tool, w); !usedLately && m.knowsWord(w.Hash, told) {
 			given++
 		}
 	}

@@ -48,16 +48,16 @@ const (
 func (t *Text) split(s []byte) {
 	line, wordsBefore := 0, len(t.Words)
 	for i := 0; i < len(s); {
-		switch class := classes[s[i]]; {
-		case class == 0:
+		switch class := classes[s[i]]; class {
+		case 0:
 			i += spaces(s[i:])
-		case class == letter:
+		case letter:
 			i = t.word(s, i)
-		case class == digit:
+		case digit:
 			i = t.figure(s, i)
-		case class == wide:
+		case wide:
 			i = t.wideWord(s, i)
-		case class == newline:
+		case newline:
 			if len(t.Words) == wordsBefore {
 				t.drawing(s[line:i])
 			}
