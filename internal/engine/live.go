@@ -63,6 +63,7 @@ func (x *liveIndex) note(record *store.Record) {
 		agent: s.Agent, version: s.Version, killed: s.State == event.Killed, deadline: record.Deadline, tail: record.Tail,
 		recordVersion: record.Version, revision: record.Settings[len(record.Settings)-1].Revision, passedDown: live.passedDown,
 	}
+	live.tail.Gaps = nil // Only a rebuild needs them.
 	if s.Parent != nil {
 		live.ancestors = append([]event.Ref{*s.Parent}, s.Ancestors...)
 	}

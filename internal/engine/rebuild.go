@@ -82,7 +82,7 @@ func (p *partition) replayTail(ctx context.Context, r *run, stored store.Record)
 	}
 	r.record.Tail = store.Tail{}
 	before := max(p.judged.Load(), stored.Position) + 1
-	err := p.store.History(ctx, r.record.Key, from, before, tail.Entries, func(entry store.Entry) error {
+	err := p.store.History(ctx, r.record.Key, from, before, tail.Positions(), func(entry store.Entry) error {
 		if r.record.Tail.Entries == 0 && tail.From != 0 && entry.Position != tail.From {
 			return errHistoryGone
 		}
@@ -93,7 +93,7 @@ func (p *partition) replayTail(ctx context.Context, r *run, stored store.Record)
 		_, err = r.apply(decodeEntry(r.ref, entry), entry.At, regime, func(relatives judge.Relatives) (judge.Heritage, error) {
 			return p.storedHeritage(ctx, r, relatives)
 		})
-		r.cover(entry)
+		r.record.Cover(entry)
 		if entry.Position == stored.Position {
 			r.state.Reconcile(*stored.Summary)
 		}
@@ -123,15 +123,6 @@ func revisionAt(spans []store.SettingsFrom, position uint64) uint64 {
 		}
 	}
 	return spans[0].Revision
-}
-
-// cover notes that the run's state now includes an entry.
-func (r *run) cover(entry store.Entry) {
-	if r.record.Tail.Entries++; r.record.Tail.From == 0 {
-		r.record.Tail.From, r.record.Tail.Since = entry.Position, entry.At
-	}
-	r.record.Tail.Bytes += len(entry.Data)
-	r.record.Position = entry.Position
 }
 
 // snapshot stores the run's state, so that a rebuild no longer needs the entries so far.

@@ -40,7 +40,7 @@ const (
 func (p *partition) advance(ctx context.Context, r *run, entry store.Entry, urgent bool) error {
 	record, revision := &r.record, p.regime.Settings.Revision
 	urgent = urgent || record.Tail.From == 0 || record.Summary == nil || record.Summary.State == event.Ended || record.Summary.Waiting
-	r.cover(entry)
+	record.Cover(entry)
 	if last := len(record.Settings) - 1; last < 0 || record.Settings[last].Revision != revision {
 		record.Settings = append(slices.Clip(record.Settings), store.SettingsFrom{Position: entry.Position, Revision: revision})
 		urgent = true

@@ -86,7 +86,11 @@ func (s *Store) partitionFilter(partition int) string {
 	return s.subject("log", strconv.Itoa(partition), ">")
 }
 
-func (s *Store) runFilter(key Key) string { return s.subject("log", s.inPartition(key), "*") }
+func (s *Store) entrySubject(key Key, kind Kind) string {
+	return s.subject("log", s.inPartition(key), string(kind))
+}
+
+func (s *Store) runFilter(key Key) string { return s.entrySubject(key, "*") }
 
 // Follow yields a partition's entries after a position, in order and each once, until ctx ends.
 // It gets over the errors that it yields.

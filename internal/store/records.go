@@ -41,15 +41,6 @@ type Writer struct {
 	Position uint64 `json:"position"`
 }
 
-// Tail describes a run's entries since its snapshot.
-type Tail struct {
-	// From and Since are the position and stored time of the first of them.
-	From    uint64    `json:"from,omitzero"`
-	Since   time.Time `json:"since,omitzero"`
-	Entries int       `json:"entries,omitzero"`
-	Bytes   int       `json:"bytes,omitzero"`
-}
-
 // SettingsFrom says that a revision of the settings applied from a position on.
 type SettingsFrom struct {
 	Position uint64 `json:"position"`
