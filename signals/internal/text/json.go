@@ -126,7 +126,7 @@ func (t *Text) readString(s []byte, f field) hashes {
 		}
 	}
 	if f.name != 0 && len(s) <= shortValue {
-		t.Words = append(t.Words, Word{Hash: f.name, Kind: Key})
+		t.Words = append(t.Words, newWord(f.name, Key, 0))
 	}
 	start := len(t.Words)
 	t.split(s)

@@ -24,6 +24,13 @@ const (
 // Word is a run of letters and digits, or one character of a script that has no spaces.
 type Word struct {
 	Hash uint64
+	// Value is a number's digits.
+	Value int32
+	traits
+}
+
+// traits are apart from Word because Go keeps only a struct of up to four fields in registers.
+type traits struct {
 	Kind Kind
 	// Size is 2 for a word and 1 for a character, so that a sentence is about as long in any script.
 	Size uint8
@@ -31,8 +38,10 @@ type Word struct {
 	Alone bool
 	// Measures is true for a number that is an amount, and not the name of something.
 	Measures bool
-	// Value is a number's digits.
-	Value int32
+}
+
+func newWord(hash uint64, kind Kind, size uint8) Word {
+	return Word{Hash: hash, traits: traits{Kind: kind, Size: size}}
 }
 
 // Volatile is true for a word that is never news.

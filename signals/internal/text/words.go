@@ -79,7 +79,7 @@ func (t *Text) split(s []byte) {
 // drawing adds a line that has no words as one figure, since it may be a row of a board or a bar that grows.
 func (t *Text) drawing(line []byte) {
 	if line = bytes.TrimSpace(line); len(line) >= shortestDrawing {
-		t.add(Word{Hash: xxh3.Hash(line), Kind: Figure, Size: 2, Measures: true})
+		t.add(Word{Hash: xxh3.Hash(line), traits: traits{Kind: Figure, Size: 2, Measures: true}})
 	}
 }
 
@@ -103,7 +103,7 @@ func (t *Text) word(s []byte, start int) int {
 			return t.wideWord(s, start)
 		}
 	}
-	t.add(Word{Hash: hash, Size: 2})
+	t.add(newWord(hash, Plain, 2))
 	return i
 }
 
@@ -132,7 +132,7 @@ func (t *Text) figure(s []byte, start int) int {
 		}
 		seen, last = seen|class, class
 	}
-	w := Word{Hash: hash, Kind: Figure, Size: 2}
+	w := newWord(hash, Figure, 2)
 	if seen&letter == 0 && i-start < 10 {
 		w.Value, w.Measures = value, true
 	}
@@ -168,12 +168,12 @@ func (t *Text) wideWord(s []byte, start int) int {
 			hash, i = (hash^uint64(unicode.ToLower(r)))*hashPrime, i+size
 			continue
 		case i > start:
-			t.add(Word{Hash: hash, Size: 2})
+			t.add(newWord(hash, Plain, 2))
 			return i
 		case alone, unicode.Is(unicode.So, r):
-			t.add(Word{Hash: uint64(r) * hashPrime, Size: 1})
+			t.add(newWord(uint64(r)*hashPrime, Plain, 1))
 		case unicode.IsDigit(r):
-			t.add(Word{Hash: uint64(r) * hashPrime, Kind: Figure, Size: 1})
+			t.add(newWord(uint64(r)*hashPrime, Figure, 1))
 		case unicode.Is(unicode.Terminal_Punctuation, r):
 			t.endPhrase()
 		}
@@ -183,7 +183,9 @@ func (t *Text) wideWord(s []byte, start int) int {
 
 // standsAlone is true in the scripts that put no spaces between words.
 func standsAlone(r rune) bool {
-	return r >= 0x0e00 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
+	const thai, symbols, radicals = 0x0e00, 0x2000, 0x2e80
+	return (r >= thai && r < symbols || r >= radicals) &&
+		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
 }
 
 func (t *Text) add(w Word) {
