@@ -9,7 +9,7 @@ import (
 )
 
 // garbageBytes is how much garbage may gather between collections.
-const garbageBytes = 96 << 20
+const garbageBytes = 48 << 20
 
 // paceCollector holds the garbage to a size, where Go's default is a share of the live heap. A small detector
 // then collects seldom, and one with a full cache does not take twice its size. GOGC overrules it.

@@ -11,7 +11,7 @@ import (
 )
 
 // batchItems bounds how many items are judged at once, and how many more are read ahead.
-const batchItems = 512
+const batchItems = 2048
 
 // clan is a set of runs tied by parents and tasks. One clan's items are judged in order, and different clans' at once.
 type clan struct{ merged *clan }
@@ -38,14 +38,15 @@ type readItem struct {
 }
 
 // All judges the items on every core, and yields just what Apply would have, in the same order.
-// The errors are the source's, the refusals and, last, the context's. Runs may be ahead of the result in hand.
+// The errors are the source's, the refusals and, last, the context's. A result is good until the next, and runs may be ahead of it.
 func (p *Replayer) All(ctx context.Context, items iter.Seq2[source.Item, error]) iter.Seq2[*Result, error] {
 	return func(yield func(*Result, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		ahead := readAhead(ctx, items)
+		var batch []work
 		for {
-			batch := p.nextBatch(ctx, ahead)
+			batch = p.nextBatch(ctx, ahead, batch[:0])
 			if len(batch) == 0 {
 				if ctx.Err() != nil {
 					yield(nil, ctx.Err())
@@ -78,15 +79,12 @@ func readAhead(ctx context.Context, items iter.Seq2[source.Item, error]) <-chan 
 }
 
 // nextBatch waits for one item, and adds those that are ready.
-func (p *Replayer) nextBatch(ctx context.Context, ahead <-chan readItem) (batch []work) {
-	for ctx.Err() == nil && (len(batch) == 0 || len(batch) < cap(batch) && len(ahead) > 0) {
+func (p *Replayer) nextBatch(ctx context.Context, ahead <-chan readItem, batch []work) []work {
+	for ctx.Err() == nil && (len(batch) == 0 || len(batch) < batchItems && len(ahead) > 0) {
 		select {
 		case read, ok := <-ahead:
 			if !ok {
 				return batch
-			}
-			if batch == nil {
-				batch = make([]work, 0, 1+len(ahead))
 			}
 			if read.err == nil {
 				batch = append(batch, p.prepare(read.item))
