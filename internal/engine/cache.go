@@ -153,6 +153,18 @@ func (p *partition) evictGuest(key store.Key) {
 	}
 }
 
+// vacate frees the cache of the live runs when their tenure ends. Being often used, they would keep new runs out.
+func (p *partition) vacate() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.draining.Load() {
+		return
+	}
+	for key := range p.live.runs {
+		p.cache.Del(string(key))
+	}
+}
+
 // forget drops a run from memory. No save may be under way.
 func (p *partition) forget(key store.Key) {
 	p.cache.Del(string(key))

@@ -26,7 +26,7 @@ type Options struct {
 	Store *store.Store
 	// Policy is what the flags give. Nil keeps the stored policy.
 	Policy *model.PolicySource
-	// CacheBytes bounds the memory for runs' state. Default 512 MiB.
+	// CacheBytes bounds the memory for runs' state. Default 900 MiB.
 	CacheBytes int64
 	Registry   prometheus.Registerer
 	Log        zerolog.Logger
@@ -92,7 +92,7 @@ func Start(ctx context.Context, o Options) (*Engine, error) {
 		settingAside: make(chan struct{}, maxSettingAside),
 	}
 	var err error
-	if e.cache, err = newCache(cmp.Or(o.CacheBytes, 512<<20)); err != nil {
+	if e.cache, err = newCache(cmp.Or(o.CacheBytes, 900<<20)); err != nil {
 		return nil, fmt.Errorf("cache: %w", err)
 	}
 	e.settings = &settingsBook{engine: e}

@@ -14,9 +14,11 @@ import (
 const (
 	heartbeatTopic = "heartbeat"
 	heartbeatEvery = 250 * time.Millisecond
-	// A replica not heard for deadAfter loses its partitions. It lets go by itself a little sooner.
+	// A replica not heard for deadAfter loses its partitions. It stops work by itself a little sooner.
 	deadAfter  = 2 * time.Second
 	touchLapse = 1500 * time.Millisecond
+	// It keeps them in memory until letGoAfter, since NATS may have stalled for everyone.
+	letGoAfter = 10 * time.Second
 	// listenFirst is how long a replica that says hello waits for the others to answer.
 	listenFirst = 60 * time.Millisecond
 )
@@ -39,7 +41,9 @@ type members struct {
 	engine  *Engine
 	started time.Time
 	// echo is the Clock of the newest heartbeat of our own that NATS has brought back.
-	echo   atomic.Int64
+	echo atomic.Int64
+	// lapses counts the times that this replica has lost touch.
+	lapses atomic.Uint64
 	joined atomic.Bool
 	wake   chan struct{}
 	left   chan struct{}
@@ -67,8 +71,11 @@ func newMembers(e *Engine) *members {
 
 // inTouch is false after a cut or a freeze, when others may have taken our partitions.
 func (m *members) inTouch(now time.Time) bool {
-	echo := m.echo.Load()
-	return echo != 0 && now.Sub(m.started)-time.Duration(echo) < touchLapse
+	return m.echo.Load() != 0 && m.silence(now) < touchLapse
+}
+
+func (m *members) silence(now time.Time) time.Duration {
+	return now.Sub(m.started) - time.Duration(m.echo.Load())
 }
 
 func (m *members) hear(_ string, h heartbeat) {
@@ -115,9 +122,15 @@ func (m *members) run(ctx context.Context) {
 		maps.DeleteFunc(m.held, func(_ int, t *tenure) bool { return t.done.Load() })
 		switch {
 		case !inTouch:
+			if !listeningSince.IsZero() {
+				m.lapses.Add(1)
+				m.engine.log.Warn().Msg("lost touch with NATS; judging waits until it is back")
+			}
 			listeningSince = time.Time{}
 			for _, t := range m.held {
-				t.abandon()
+				if leaving || m.silence(now) > letGoAfter {
+					t.abandon()
+				}
 			}
 		case listeningSince.IsZero():
 			listeningSince = now

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -15,8 +16,6 @@ import (
 // releaseTimeout is how long a partition that is being handed over may take to put its things in order.
 const releaseTimeout = 3 * time.Second
 
-var errOutOfTouch = errors.New("this replica lost touch with NATS")
-
 // partition is one tenure of one partition. Nothing in memory outlives it: whatever goes wrong,
 // the next tenure starts from the checkpoint.
 type partition struct {
@@ -28,6 +27,8 @@ type partition struct {
 	judged atomic.Uint64
 	// pending is the number of entries that waited behind the last one read.
 	pending atomic.Uint64
+	// confirmed is the replica's count of lapses when it last made sure that the partition is its own.
+	confirmed atomic.Uint64
 	// urgent wakes the keeper.
 	urgent chan struct{}
 	// patience is touched by the reader alone.
@@ -68,6 +69,7 @@ func (e *Engine) serve(working, reading context.Context, number int) {
 	}
 	defer stopAnswering()
 	defer p.announce()()
+	defer p.vacate()
 
 	var keeper sync.WaitGroup
 	defer keeper.Wait()
@@ -93,6 +95,7 @@ func (e *Engine) serve(working, reading context.Context, number int) {
 }
 
 func (p *partition) takeOver(ctx context.Context) (err error) {
+	p.confirmed.Store(p.members.lapses.Load())
 	if p.checkpoint, err = p.store.Checkpoint(ctx, p.number); err != nil {
 		return err
 	}
@@ -102,6 +105,26 @@ func (p *partition) takeOver(ctx context.Context) (err error) {
 	p.judged.Store(p.checkpoint.Position)
 	p.live = newLiveIndex(p.checkpoint)
 	return p.store.PutCheckpoint(ctx, p.number, &p.checkpoint)
+}
+
+// confirm waits out a lapse in touch with NATS, and fails if another replica has taken the partition meanwhile.
+func (p *partition) confirm(ctx context.Context) error {
+	for !p.members.inTouch(time.Now()) {
+		if !store.Sleep(ctx, 20*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+	lapses := p.members.lapses.Load()
+	if p.confirmed.Load() >= lapses {
+		return nil
+	}
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	if err := p.store.PutCheckpoint(ctx, p.number, &p.checkpoint); err != nil {
+		return fmt.Errorf("after losing touch with NATS: %w", err)
+	}
+	p.confirmed.Store(lapses)
+	return nil
 }
 
 // announce shows the partition as served, until undo is called.
@@ -128,8 +151,8 @@ func (p *partition) read(ctx, follow context.Context) error {
 			p.trouble(err)
 			continue
 		}
-		if !p.members.inTouch(time.Now()) {
-			return errOutOfTouch
+		if err := p.confirm(ctx); err != nil {
+			return err
 		}
 		p.pending.Store(entry.Pending)
 		p.mu.Lock()

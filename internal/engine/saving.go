@@ -86,6 +86,9 @@ func (p *partition) keep(ctx context.Context) error {
 			how = urgentOnly
 			store.Sleep(ctx, saveGap)
 		}
+		if err := p.confirm(ctx); err != nil {
+			return err
+		}
 		if err := p.save(ctx, how); err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func (p *partition) sweepUntil(ctx context.Context) {
 	}
 	lag := p.metrics.lag.WithLabelValues(strconv.Itoa(p.number))
 	var marked time.Time
-	for ok := true; ok; ok = store.Sleep(ctx, sweepEvery) {
+	for ok := true; ok && p.confirm(ctx) == nil; ok = store.Sleep(ctx, sweepEvery) {
 		lag.Set(float64(p.pending.Load()))
 		p.readLiveRuns(ctx)
 		controls, aged := p.sweep(time.Now())
@@ -133,7 +133,7 @@ func (p *partition) controlFor(live *liveRun, clock time.Time) (model.Control, b
 	if !live.killed {
 		if ancestor, k := p.kills.among(live.ancestors); k.id != "" && k.id != live.passedDown {
 			live.passedDown = k.id
-			return model.Control{Kind: model.AncestorKilled, ID: k.id, By: k.by, Ancestor: &ancestor}, true
+			return model.Control{Kind: model.AncestorKilled, ID: k.id, By: k.by, Ancestor: new(ancestor)}, true
 		}
 	}
 	settings := p.regime.Settings
