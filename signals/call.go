@@ -51,12 +51,12 @@ func (c *call) isNewInput() bool {
 }
 
 // readCall reads the event's arguments, and leaves their words in m.echo.
-func (m *moment) readCall(tool string) call {
+func (m *moment) readCall(tool toolName) call {
 	t := m.readArgs(tool)
 	if m.event.Args == nil {
 		return call{}
 	}
-	name := xxh3.HashString(tool)
+	name := xxh3.HashString(tool.String())
 	c := call{
 		Exact: uint32(text.Mix(name, t.Exact)) | 1, Loose: uint32(text.Mix(name, t.Loose)) | 1,
 		Sketch: t.Sketch(), Subject: uint32(text.Mix(name+subject(t), 0)), Size: t.Size,
@@ -68,9 +68,9 @@ func (m *moment) readCall(tool string) call {
 }
 
 // readArgs puts the words of the tool's name and of its arguments into m.echo.
-func (m *moment) readArgs(tool string) *text.Text {
+func (m *moment) readArgs(tool toolName) *text.Text {
 	t := &m.text
-	t.ReadPlain(tool)
+	t.ReadPlain(tool.String())
 	cues := t.Cues
 	m.echo.addAll(t.Words)
 	t.ReadArgs(m.event.Args, m.config.omitFromArgs(&m.tool))
@@ -116,7 +116,7 @@ func (m *moment) findNew(c *call, t *text.Text) {
 }
 
 // compare sets what depends on the recent calls.
-func (m *moment) compare(c *call, t *text.Text, tool string) {
+func (m *moment) compare(c *call, t *text.Text, tool toolName) {
 	recent, last := m.run.Trail.last(recentSteps), &text.Sketch{}
 	for i := range recent {
 		if recent[i].Call != 0 {

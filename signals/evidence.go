@@ -33,7 +33,7 @@ func (m *moment) finding(reason event.Reason, kind string, steps trail, summary 
 	if m.step == nil {
 		return f
 	}
-	f.Evidence.Tool = m.step.Tool
+	f.Evidence.Tool = m.step.Tool.String()
 	if m.step.is(failed) {
 		if m.event.Result != nil {
 			m.run.Failure = excerpt.Failure(m.event.Result)

@@ -53,7 +53,7 @@ func exactRepeatLimit(m *moment) *Finding {
 		return nil
 	}
 	same := m.steps().where(func(s *step) bool { return s.Exact == m.step.Exact })
-	f := m.finding(event.ExactRepeat, "", same, "%s was called %d times with the same arguments.", name(m.step.Tool), count)
+	f := m.finding(event.ExactRepeat, "", same, "%s was called %d times with the same arguments.", m.step.Tool.inProse(), count)
 	f.Grave, f.Evidence.Count, f.Evidence.Limit = true, float64(count), float64(limit)
 	return f
 }
@@ -76,7 +76,7 @@ func exactRepeat(m *moment) *Finding {
 	case len(working) < len(rut) || m.tool.Trait == Polls:
 		kind = "poll"
 	}
-	return m.finding(event.ExactRepeat, kind, same, "%s was called %d times with the same arguments, and %s each time.", name(s.Tool), len(same), outcome)
+	return m.finding(event.ExactRepeat, kind, same, "%s was called %d times with the same arguments, and %s each time.", s.Tool.inProse(), len(same), outcome)
 }
 
 // ignoredHint names a loop on a call whose result said what to do instead.
@@ -85,5 +85,5 @@ func ignoredHint(m *moment) *Finding {
 	if len(same) < 2 || !slices.ContainsFunc(same[:len(same)-1], func(s step) bool { return s.is(hinted) }) {
 		return nil
 	}
-	return m.finding(event.ExactRepeat, "hint", same, "%s was called %d times alike, although its result said what to do instead.", name(m.step.Tool), len(same))
+	return m.finding(event.ExactRepeat, "hint", same, "%s was called %d times alike, although its result said what to do instead.", m.step.Tool.inProse(), len(same))
 }

@@ -48,7 +48,7 @@ func begin(s *State, e *event.Event, at Place, c *Config) *moment {
 	m := moments.Get().(*moment)
 	*m = moment{state: s, run: &s.run, config: c, event: e, place: at, workspace: m.workspace}
 	if e.Type == event.Call || e.Type == event.Tool {
-		m.tool = c.tool(m.toolName())
+		m.tool = c.tool(m.toolName().String())
 	}
 	return m
 }

@@ -13,7 +13,7 @@ func nearRepeatLimit(m *moment) *Finding {
 		return nil
 	}
 	same := m.steps().where(func(s *step) bool { return s.Call == m.step.Call })
-	f := m.finding(event.NearRepeat, "", same, "%s was called %d times with arguments that differ only in spelling.", name(m.step.Tool), count)
+	f := m.finding(event.NearRepeat, "", same, "%s was called %d times with arguments that differ only in spelling.", m.step.Tool.inProse(), count)
 	f.Grave, f.Evidence.Count, f.Evidence.Limit = true, float64(count), float64(limit)
 	return f
 }
@@ -33,7 +33,7 @@ func nearRepeat(m *moment) *Finding {
 	} else if near[0].Figures != s.Figures || near[0].Call == s.Call {
 		kind = ""
 	}
-	return m.finding(event.NearRepeat, kind, near, "%s was called %d more times with variations of its arguments, and brought nothing new.", name(s.Tool), len(near))
+	return m.finding(event.NearRepeat, kind, near, "%s was called %d more times with variations of its arguments, and brought nothing new.", s.Tool.inProse(), len(near))
 }
 
 // How many steps in a row make a finding, if they are variations and if they are only retold.
@@ -52,7 +52,7 @@ func variationLimit(m *moment) *Finding {
 	if !slices.ContainsFunc(steps, func(s step) bool { return s.Call != m.step.Call }) {
 		return nil
 	}
-	return m.finding(event.NearRepeat, "reworded", steps, "%s was called %d times in a row with variations of its arguments, to little effect.", name(m.step.Tool), len(steps))
+	return m.finding(event.NearRepeat, "reworded", steps, "%s was called %d times in a row with variations of its arguments, to little effect.", m.step.Tool.inProse(), len(steps))
 }
 
 // inARow returns the last n steps if all have this mark and one tool, and none is plainly work.

@@ -22,7 +22,7 @@ func resultSize(m *moment) *Finding {
 	if size <= limit {
 		return nil
 	}
-	f := m.finding(event.ResultSize, "", trail{*m.step}, "%s returned %d bytes.", name(m.step.Tool), size)
+	f := m.finding(event.ResultSize, "", trail{*m.step}, "%s returned %d bytes.", m.step.Tool.inProse(), size)
 	f.Evidence.Count, f.Evidence.Limit = float64(size), float64(limit)
 	return f
 }

@@ -180,7 +180,7 @@ func familyFinding(m *moment, kind string, count, limit int, summary string) *Fi
 		f.Evidence.Seqs = []int64{m.event.Seq}
 	}
 	if m.step != nil {
-		f.Evidence.Tool = m.step.Tool
+		f.Evidence.Tool = m.step.Tool.String()
 	}
 	return f
 }

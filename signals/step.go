@@ -4,17 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/unloop/unloop/signals/internal/text"
 )
 
 // pending is a call that has no result yet.
 type pending struct {
-	Seq      int64  `json:"seq"`
-	Response int64  `json:"response"`
-	Tool     string `json:"tool,omitzero"`
-	Call     call   `json:"call"`
+	Seq      int64    `json:"seq"`
+	Response int64    `json:"response"`
+	Tool     toolName `json:"tool,omitzero"`
+	Call     call     `json:"call"`
 	// Words are some of the call's, for a result that does not come with the arguments again.
 	Words []uint16 `json:"words,omitempty"`
 	// Thought is the tenths of a second that the model needed to write the call.
@@ -27,26 +26,18 @@ type pending struct {
 const (
 	maxPending      = 8
 	maxPendingWords = 40
-	maxToolBytes    = 128
 )
 
 func (m *moment) pendingIndex() int {
 	return slices.IndexFunc(m.run.Pending, func(p pending) bool { return p.Seq == m.place.Call })
 }
 
-// toolName returns the event's tool, sharing the bytes of an earlier step's where it can.
-func (m *moment) toolName() string {
-	name := m.event.Tool
-	if i := m.pendingIndex(); i >= 0 && name == "" {
+// toolName returns the event's tool, or else that of the call that it answers.
+func (m *moment) toolName() toolName {
+	if i := m.pendingIndex(); i >= 0 && m.event.Tool == "" {
 		return m.run.Pending[i].Tool
 	}
-	name = name[:min(len(name), maxToolBytes)]
-	for i := range slices.Backward(m.run.Trail) {
-		if m.run.Trail[i].Tool == name {
-			return m.run.Trail[i].Tool
-		}
-	}
-	return strings.Clone(strings.ToValidUTF8(name, ""))
+	return newToolName(m.event.Tool)
 }
 
 // open reads the first event of a call.

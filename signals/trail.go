@@ -8,8 +8,8 @@ import (
 
 // step is what a run keeps of one call and its answer.
 type step struct {
-	Seq  int64  `json:"seq"`
-	Tool string `json:"tool,omitzero"`
+	Seq  int64    `json:"seq"`
+	Tool toolName `json:"tool,omitzero"`
 	// Call is the call's loose hash, or 0 if its arguments are unknown.
 	Call   uint32      `json:"call,omitzero"`
 	Exact  uint32      `json:"exact,omitzero"`
@@ -96,7 +96,7 @@ func (t trail) latest(call uint32) int {
 }
 
 // passed reports whether a call of the tool had this word in its arguments.
-func (t trail) passed(tool string, w text.Word) bool {
+func (t trail) passed(tool toolName, w text.Word) bool {
 	for i := range t {
 		if t[i].Sketch.Has(w) && t[i].Tool == tool {
 			return true
@@ -126,8 +126,8 @@ func (t trail) seqs() []int64 {
 // tools lists each tool once, in the order of first use.
 func (t trail) tools() (names []string) {
 	for i := range t {
-		if !slices.Contains(names, t[i].Tool) {
-			names = append(names, t[i].Tool)
+		if !slices.Contains(names, t[i].Tool.String()) {
+			names = append(names, t[i].Tool.String())
 		}
 	}
 	return names

@@ -59,6 +59,8 @@ type Engine struct {
 	members  *members
 	callers  callers
 	kills    killBook
+	// written holds each summary that this replica is storing, by key, until it comes back from the stream.
+	written sync.Map
 	// owned holds the partitions that this replica serves, and nil for the others.
 	owned []atomic.Pointer[partition]
 	// horizon is the position below which a filling event stream wants to let go of entries.
@@ -170,9 +172,11 @@ func (e *Engine) followFleet(ctx context.Context) {
 		case record == nil:
 			e.caughtUp.Store(true)
 		case record.Summary != nil:
+			e.shareSummary(record)
 			e.kills.note(record.Summary.Ref(), record.Summary)
 			e.observer.Seen(record.Summary.Ref(), record.Summary)
 		default:
+			e.written.Delete(record.Key)
 			if run, err := record.Key.Ref(); err == nil {
 				e.kills.note(run, nil)
 				e.observer.Seen(run, nil)

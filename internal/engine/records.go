@@ -29,8 +29,23 @@ func writerOf(record *store.Record) (w store.Writer) {
 	return w
 }
 
+type written struct {
+	writer  store.Writer
+	summary *model.Summary
+}
+
+// shareSummary gives a record that this replica stored the summary that its run holds, so that memory has it once.
+func (e *Engine) shareSummary(record *store.Record) {
+	if value, ok := e.written.LoadAndDelete(record.Key); ok && value.(written).writer == writerOf(record) {
+		record.Summary = value.(written).summary
+	}
+}
+
 // putRecords stores the runs' records, and has each one that it stored counted.
 func (p *partition) putRecords(ctx context.Context, runs []*run, records []*store.Record) error {
+	for _, record := range records {
+		p.written.Store(record.Key, written{writerOf(record), record.Summary})
+	}
 	// The answers are awaited even when the partition is lost, since what was stored has to be counted.
 	err := p.store.PutRecords(context.WithoutCancel(ctx), records)
 	if err != nil {
@@ -50,6 +65,7 @@ func (p *partition) putRecords(ctx context.Context, runs []*run, records []*stor
 	for i, r := range runs {
 		record := records[i]
 		if record.Version == r.record.Version {
+			p.written.Delete(record.Key)
 			doubts = append(doubts, doubt{r.record.Summary, record})
 			continue
 		}
