@@ -22,7 +22,7 @@ func (c *replayCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	go paceCollector(ctx)
+	go paceCollector(ctx, replayGarbageBytes)
 	var faults inputFaults
 	bar, lines := source.Progress(c.Files), json.NewEncoder(os.Stdout)
 	lines.SetEscapeHTML(false)

@@ -64,7 +64,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		}
 		defer strike()
 	}
-	go paceCollector(ctx)
+	go paceCollector(ctx, serveGarbageBytes)
 	running, err := service.Start(ctx, options)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -72,16 +73,19 @@ func (p *partition) saveSoon(r *run) {
 	}
 }
 
+// jitter keeps the partitions from doing their chores all at once, which would hold up verdicts.
+func jitter(d time.Duration) time.Duration { return d*3/4 + rand.N(d/2) }
+
 // keep saves until ctx ends or another replica turns out to own the partition.
 func (p *partition) keep(ctx context.Context) error {
-	ticker := time.NewTicker(saveEvery)
-	defer ticker.Stop()
+	due := time.After(jitter(saveEvery))
 	for {
 		how := routine
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-due:
+			due = time.After(jitter(saveEvery))
 		case <-p.urgent:
 			how = urgentOnly
 			store.Sleep(ctx, saveGap)

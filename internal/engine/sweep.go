@@ -29,7 +29,7 @@ func (p *partition) sweepUntil(ctx context.Context) {
 	}
 	lag := p.metrics.lag.WithLabelValues(strconv.Itoa(p.number))
 	var marked time.Time
-	for ok := true; ok && p.confirm(ctx) == nil; ok = store.Sleep(ctx, sweepEvery) {
+	for ok := true; ok && p.confirm(ctx) == nil; ok = store.Sleep(ctx, jitter(sweepEvery)) {
 		lag.Set(float64(p.pending.Load()))
 		p.readLiveRuns(ctx)
 		controls, aged := p.sweep(time.Now())
