@@ -14,6 +14,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/unloop/unloop/internal/yamlerr"
 	"github.com/unloop/unloop/signals"
 )
 
@@ -103,16 +104,7 @@ func (c *checker) read(text []byte) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			cause := strings.TrimPrefix(err.Error(), "yaml: ")
-			if rest, ok := strings.CutPrefix(cause, "line "); ok {
-				cause = rest
-			} else {
-				cause = " " + cause
-			}
-			if bytes.Contains(text, []byte("\n\t")) {
-				cause += "; indent with spaces, not tabs"
-			}
-			c.errs = append(c.errs, fmt.Errorf("%s:%s", c.file, cause))
+			c.errs = append(c.errs, yamlerr.Explain(c.file, text, err))
 			return mapping()
 		case len(next.Content) == 0 || isNull(next.Content[0]):
 		case len(root.Content) > 0:

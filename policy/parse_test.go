@@ -23,6 +23,7 @@ func parse(t *testing.T, text string) *policy.Policy {
 }
 
 var mistakes = map[string]string{
+	"```yaml\npreset: strict\n```":  "remove the ``` lines",
 	"mode: steer\ncaps:\n  step: 3": "p.yaml:3: caps.step: unknown field; did you mean steps?",
 	"Mode: steer":                   "p.yaml:1: Mode: unknown field; did you mean mode?",
 	"mode: block":                   `p.yaml:1: mode: unknown value "block"; want one of observe, steer, enforce`,

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/unloop/unloop/internal/cli"
+	"github.com/unloop/unloop/internal/yamlerr"
 )
 
 const (
@@ -52,11 +53,7 @@ func readDocument(file string, text []byte) (root value, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			cause := strings.NewReplacer("yaml: line ", "", "yaml:", "").Replace(err.Error())
-			if bytes.Contains(text, []byte("\n\t")) {
-				cause += "; indent with spaces, not tabs"
-			}
-			return root, fmt.Errorf("%s:%s", file, cause)
+			return root, yamlerr.Explain(file, text, err)
 		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null":
 		case root.Node != nil:
 			return root, fmt.Errorf("%s:%d: a second document; a suite is one", file, next.Line)

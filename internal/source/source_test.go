@@ -43,6 +43,7 @@ func TestForms(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"lines", lines, "a@1 | b@2"},
 		{"as Windows saves it", "\uFEFF\r\n" + first + "\r\n# note\r\n\uFEFF" + second + "\r\n", "a@2 | b@4"},
+		{"CR alone", `{"run":"a"}` + "\r" + second, "f:1: malformed event: text after the closing brace, at byte 11; end lines with LF or CRLF, not with CR alone"},
 		{"UTF-16", wide, "a@1 | b@2"},
 		{"gzip", zipped(lines), "a@1 | b@2"},
 		{"array", "[\n" + first + ",\n\n" + second + "]\n", "a@2 | b@4"},

@@ -28,7 +28,11 @@ func readLines(name string, r *bufio.Reader, yield yielder) bool {
 		if size > maxLineBytes {
 			more = fail(at, fmt.Errorf("%w: %d bytes, and the limit is %d", event.ErrOversized, size, event.MaxBytes), yield)
 		} else if len(line) > 0 && line[0] != '#' {
-			more = yield(decode(at, line))
+			item, err := decode(at, line)
+			if err != nil && bytes.Contains(line, []byte("}\r{")) {
+				err = fmt.Errorf("%w; end lines with LF or CRLF, not with CR alone", err)
+			}
+			more = yield(item, err)
 		}
 		if !more || err != nil {
 			return more
