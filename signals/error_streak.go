@@ -10,17 +10,22 @@ import (
 const streakGap = 5
 
 // streak returns the latest steps that met the failure of the step at end, each within streakGap of the next.
-// A failure that the same call later got past does not count.
+// The calls of one response count once, and a failure that the same call later got past does not count.
 func (t trail) streak(end int) (steps trail) {
+	counted := false
 	for i, next := end, end; i >= 0 && next-i <= streakGap; i-- {
 		s := &t[i]
-		if !s.is(failed) || !s.sameAnswer(&t[end]) || s.is(listed) || s.is(parallel) && next == i+1 {
+		counted = counted && t[i+1].is(parallel)
+		if !s.is(failed) || !s.sameAnswer(&t[end]) || s.is(listed) {
 			continue
 		}
 		if last := t.latest(s.Call); last > i && !t[last].is(failed) {
 			break
 		}
-		steps, next = append(steps, *s), i
+		if !counted {
+			steps = append(steps, *s)
+		}
+		next, counted = i, true
 	}
 	slices.Reverse(steps)
 	return steps

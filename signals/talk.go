@@ -47,7 +47,7 @@ func (m *moment) observeMessage() {
 func (m *moment) weighMessage() weight {
 	e, t := m.event, &m.text
 	t.ReadPlain(e.Text)
-	if len(t.Words) == 0 && e.OutputTokens > emptyTokens {
+	if e.Text == "" && e.OutputTokens > emptyTokens {
 		return keeping(100)
 	}
 	// Many actors may each say "agreed" once.

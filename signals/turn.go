@@ -31,6 +31,8 @@ const (
 
 	// A larger number in a request is more likely a name than a count of things to do.
 	largestCount = 200
+	// The ends of a range are at most rangeWords apart, as in "from INV-7 up to and including INV-40".
+	rangeWords = 6
 
 	rereadsAfterCompaction = 16
 )
@@ -65,7 +67,7 @@ func (m *moment) readRequest() (newWords int) {
 				newWords += int(w.Size)
 			}
 		}
-		endsRange := slices.ContainsFunc(t.Words[max(0, i-3):i], func(start text.Word) bool {
+		endsRange := slices.ContainsFunc(t.Words[max(0, i-rangeWords):i], func(start text.Word) bool {
 			return start.Value > 0 && start.Value < w.Value && w.Value-start.Value < 100*largestCount
 		})
 		if w.Value <= largestCount || endsRange {

@@ -45,7 +45,7 @@ func (t *trial) weighSameAnswer() weight {
 		return repeatOther
 	case s.is(wrote) && slices.ContainsFunc(t.since, s.undoes):
 		return repeat
-	case s.is(acked) && c.Size <= shortArgs, a.cues&text.Pending != 0 && c.isCheck() && a.size <= wordyAnswer:
+	case s.is(acked) && c.Size <= shortArgs && (a.figures == 0 || !s.is(parallel)), a.cues&text.Pending != 0 && c.isCheck() && a.size <= wordyAnswer:
 		if t.sinceLastEvent() >= second {
 			return pacedNudge
 		}
@@ -62,7 +62,7 @@ func (t *trial) weighSameAnswer() weight {
 const manyFigures = 6
 
 // figuresAdvanced reports whether the figures in the answer to a repeated call show work getting done.
-// Work moves them one way. Noise moves them to and fro, and a count of the calls themselves goes up by one.
+// Work moves them one way. Noise moves them to and fro, and a count of the calls themselves goes up by one with each, wherever it is shown.
 func (t *trial) figuresAdvanced() bool {
 	s, a := &t.current, t.answer
 	if t.before == nil || !a.moved {
@@ -72,5 +72,7 @@ func (t *trial) figuresAdvanced() bool {
 	s.mark(rising, change > 0)
 	s.mark(falling, change < 0)
 	turned := s.is(rising) && t.before.is(falling) || s.is(falling) && t.before.is(rising)
-	return a.cues&text.Fraction != 0 || a.newFigures >= manyFigures || !turned && change != 1
+	calls := 1 + len(t.since.where(func(old *step) bool { return old.Tool == s.Tool && !old.is(paused) }))
+	countsCalls := change == 1 || int(change) == calls || int(change) == a.newFigures
+	return a.cues&text.Fraction != 0 || a.newFigures >= manyFigures || !turned && !countsCalls
 }

@@ -93,6 +93,10 @@ func (t *Text) word(s []byte, start int) int {
 			hash = (hash>>29 ^ hash ^ lower) * hashPrime
 		}
 	}
+	kind := Plain
+	if i-start >= scrambledLength && isScrambled(s[start:i]) {
+		kind = Noise
+	}
 	if i < len(s) {
 		switch c := s[i]; {
 		case c == ' ':
@@ -103,7 +107,7 @@ func (t *Text) word(s []byte, start int) int {
 			return t.wideWord(s, start)
 		}
 	}
-	t.add(newWord(hash, Plain, 2))
+	t.add(newWord(hash, kind, 2))
 	return i
 }
 
@@ -138,7 +142,7 @@ func (t *Text) figure(s []byte, start int) int {
 	}
 	opaque := i-start >= opaqueLength && (switches >= opaqueSwitches && seen&letter != 0 || seen == digit && i-start >= 10)
 	switch {
-	case clock || opaque || isDuration(s[start:]):
+	case clock || opaque || i-start >= scrambledLength && isScrambled(s[start:i]) || isDuration(s[start:]):
 		w.Kind = Noise
 	case isHandle(s, start, i):
 		w.Kind = Handle
