@@ -641,6 +641,7 @@ components:
       properties:
         agent: {type: string}
         run: {type: string}
+        labels: {type: object, additionalProperties: {type: string}, description: Those that the event claims.}
         cause: {type: string, examples: [malformed, oversized, invalid, misaddressed, stale]}
         error: {type: string}
         source: {type: string, description: The subject or route that it came by.}

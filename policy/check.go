@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -76,6 +77,8 @@ func (c *checker) checkMembers(node *yaml.Node, t reflect.Type, parent string) {
 			c.check(value, t.Elem(), path)
 		case t == reflect.TypeFor[signals.Config]() && key.Value == "tools":
 			c.fail(key, path, "tools stands beside signals, not under it")
+		case known[key.Value] == reflect.TypeFor[*Brake]() && isNull(value):
+			c.fail(key, path, "write \"brake: {}\" for the default brake, or leave the line out for none")
 		case known[key.Value] == nil:
 			c.fail(key, path, "unknown field; %s", suggest(key.Value, slices.Sorted(maps.Keys(known))))
 		default:
@@ -101,12 +104,18 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	return known
 }
 
+var leadingZeros = regexp.MustCompile(`^0+([0-9])`)
+
 func checkValue(node *yaml.Node, t reflect.Type) error {
 	isDuration := t == reflect.TypeFor[time.Duration]()
 	if isDuration && node.Value == "0" {
 		node.Tag, node.Value = "!!str", "0s"
 	}
 	value := reflect.New(t)
+	if v := value.Elem(); (v.CanInt() || v.CanFloat()) && !isDuration && node.Style == 0 {
+		// YAML would read 010 as 8.
+		node.Value = leadingZeros.ReplaceAllString(node.Value, "$1")
+	}
 	err := node.Decode(value.Interface())
 	v, want := value.Elem(), "text"
 	valid := err == nil && node.Kind == yaml.ScalarNode && !isNull(node)

@@ -23,6 +23,8 @@ func parse(t *testing.T, text string) *policy.Policy {
 }
 
 var mistakes = map[string]string{
+	"brake:":                        `p.yaml:1: brake: write "brake: {}"`,
+	"tools: {t: {calls: 1}}":        "p.yaml:1: tools.t.calls: 1 would make",
 	"```yaml\npreset: strict\n```":  "remove the ``` lines",
 	"mode: steer\ncaps:\n  step: 3": "p.yaml:3: caps.step: unknown field; did you mean steps?",
 	"Mode: steer":                   "p.yaml:1: Mode: unknown field; did you mean mode?",
@@ -214,4 +216,20 @@ func FuzzParse(f *testing.F) {
 			t.Fatal("the revision is not stable")
 		}
 	})
+}
+
+func TestALeadingZeroIsNoOctal(t *testing.T) {
+	for _, steps := range []string{"010", "10"} {
+		p, err := policy.Parse("p.yaml", []byte("caps: {steps: "+steps+"}"), "")
+		if err != nil || p.For("a", nil).Caps.Steps != 10 {
+			t.Errorf("%s is not read as 10: %v", steps, err)
+		}
+	}
+}
+
+func TestAPatternUnderAgentsGetsAWarning(t *testing.T) {
+	p, err := policy.Parse("p.yaml", []byte(`agents: {"shop-*": {mode: observe}}`), "")
+	if err != nil || !strings.Contains(fmt.Sprint(p.Warnings()), `"shop-*" is no pattern`) {
+		t.Errorf("got %v", err)
+	}
 }

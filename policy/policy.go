@@ -4,9 +4,11 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,17 +118,23 @@ func (p *Policy) Redaction() (fields, patterns []string, secrets bool) {
 func (p *Policy) Price(model string) (Price, bool) { return wildcard.LookUp(p.file.Prices, model) }
 
 // Warnings says what is allowed, but unlikely to do what its writer meant.
-func (p *Policy) Warnings() []string {
-	if len(p.file.Prices) > 0 {
-		return nil
-	}
-	for _, agent := range append([]string{event.DefaultAgent}, slices.Sorted(maps.Keys(p.agents))...) {
-		rules := p.For(agent, nil)
-		if _, daily := p.DailyBudget(agent); daily > 0 || rules.Caps.CostUSD > 0 || rules.ApproveEvery.CostUSD > 0 {
-			return []string{"there is a limit in dollars but no prices, so it counts only events that carry cost_usd"}
+func (p *Policy) Warnings() (warnings []string) {
+	agents := slices.Sorted(maps.Keys(p.agents))
+	for _, agent := range agents {
+		if strings.Contains(agent, "*") {
+			warnings = append(warnings, fmt.Sprintf("agents takes exact names, so %q is no pattern; use a label for a group of agents", agent))
 		}
 	}
-	return nil
+	if len(p.file.Prices) == 0 && slices.ContainsFunc(append(agents, event.DefaultAgent), p.limitsDollars) {
+		warnings = append(warnings, "there is a limit in dollars but no prices, so it counts only events that carry cost_usd")
+	}
+	return warnings
+}
+
+func (p *Policy) limitsDollars(agent string) bool {
+	rules := p.For(agent, nil)
+	_, daily := p.DailyBudget(agent)
+	return daily > 0 || rules.Caps.CostUSD > 0 || rules.ApproveEvery.CostUSD > 0
 }
 
 // maxCached bounds the cache, since the combinations of labelled sections grow exponentially.

@@ -60,7 +60,7 @@ func (m *moment) readCall(tool toolName) call {
 	c := call{
 		Exact: uint32(text.Mix(name, t.Exact)) | 1, Loose: uint32(text.Mix(name, t.Loose)) | 1,
 		Sketch: t.Sketch(), Subject: uint32(text.Mix(name+subject(t), 0)), Size: t.Size,
-		Prose: t.Cues&text.Code == 0, Sleeps: t.Cues&text.Pause != 0 && t.Size <= 4*shortArgs,
+		Prose: t.Cues&text.Code == 0, Sleeps: t.Cues&text.Waits != 0 && t.Size <= 4*shortArgs,
 	}
 	m.findNew(&c, t)
 	m.compare(&c, t, tool)
@@ -72,6 +72,9 @@ func (m *moment) readArgs(tool toolName) *text.Text {
 	t := &m.text
 	t.ReadPlain(tool.String())
 	cues := t.Cues
+	if t.NamesAWait() {
+		cues |= text.Waits
+	}
 	m.echo.addAll(t.Words)
 	t.ReadArgs(m.event.Args, m.config.omitFromArgs(&m.tool))
 	t.Cues |= cues

@@ -133,7 +133,15 @@ func Strict() Config {
 // Validate reports every value that cannot be used, each with the path of its field.
 func (c *Config) Validate() error {
 	var errs []error
+	checkCalls := func(field string, calls int) {
+		if calls == 1 {
+			errs = append(errs, fmt.Errorf("%s.calls: 1 would make every call a repeat; 2 allows one call, and 0 sets no limit", field))
+		}
+	}
+	checkCalls("exact_repeat", c.ExactRepeat.Calls)
+	checkCalls("near_repeat", c.NearRepeat.Calls)
 	for _, name := range slices.Sorted(maps.Keys(c.Tools)) {
+		checkCalls("tools."+name, c.Tools[name].Calls)
 		if trait := c.Tools[name].Trait; !slices.Contains([]Trait{"", Polls, Reads, Writes, Exempt}, trait) {
 			errs = append(errs, fmt.Errorf("tools.%s.trait: %q is not one of polls, reads, writes, exempt", name, trait))
 		}

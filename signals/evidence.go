@@ -27,6 +27,9 @@ func (m *moment) finding(reason event.Reason, kind string, steps trail, summary 
 	f := &Finding{Reason: reason, Kind: kind, Evidence: event.Evidence{
 		Summary: fmt.Sprintf(summary, args...), Seqs: steps.seqs(), Count: float64(len(steps)),
 	}}
+	if t := m.run.Trail; len(t) == trailLength && len(steps) > 1 && steps[0].Seq <= t[0].Seq {
+		f.Evidence.Summary += fmt.Sprintf(" Only the last %d steps are counted.", trailLength)
+	}
 	if tools := steps.tools(); len(tools) > 1 {
 		f.Evidence.Tools = tools
 	}

@@ -32,7 +32,7 @@ type gateCmd struct {
 	Candidate         string        `placeholder:"VERSION" help:"The version to judge. Default: the newest with a run."`
 	Baseline          string        `placeholder:"VERSION" help:"The version to compare with. Default: the one it took over from."`
 	Wait              time.Duration `placeholder:"DURATION" help:"Ask again for this long while the verdict is inconclusive or the detector is away."`
-	AllowInconclusive bool          `help:"Exit 0 on inconclusive too, once the candidate has runs."`
+	AllowInconclusive bool          `help:"Exit 0 on inconclusive too, once the candidate and a named baseline have runs."`
 	JSON              bool          `help:"Print the report as JSON."`
 }
 
@@ -59,7 +59,7 @@ func (c *gateCmd) run(ctx context.Context, out io.Writer) error {
 	case report.Verdict == alerts.Regressed:
 		return exitRegressed
 	// With no runs, a misspelt name is as likely as a quiet agent.
-	case c.AllowInconclusive && report.Candidate.Runs > 0:
+	case c.AllowInconclusive && report.Candidate.Runs > 0 && (c.Baseline == "" || report.Baseline.Runs > 0):
 		return nil
 	}
 	return exitInconclusive

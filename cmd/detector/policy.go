@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/unloop/unloop/internal/api/wire"
 	"github.com/unloop/unloop/internal/cli"
@@ -35,11 +33,11 @@ type policyFileArgs struct {
 func (a policyFileArgs) check() (text []byte, parsed *policy.Policy, err error) {
 	if a.File == "-" {
 		// An empty pipe is a command that failed, and would put the bare preset in force.
-		if text, err = io.ReadAll(os.Stdin); err == nil && len(text) == 0 {
+		if text, err = readText(os.Stdin); err == nil && len(text) == 0 {
 			err = errors.New("standard input is empty")
 		}
 	} else {
-		text, err = os.ReadFile(a.File)
+		text, err = readTextFile(a.File)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -81,9 +79,6 @@ func (c *policyApplyCmd) Run(ctx context.Context) error {
 	text, _, err := c.check()
 	if err != nil {
 		return err
-	}
-	if !utf8.Valid(text) {
-		return fmt.Errorf("%s is not UTF-8; save it as that", c.File)
 	}
 	request := wire.NewPolicy{YAML: new(string(text)), Preset: c.Preset, Shadow: c.Shadow, Why: c.Why}
 	return changePolicy(ctx, c.remoteFlags, http.MethodPut, "/v1/policy", request)

@@ -33,7 +33,7 @@ func (f judgingFlags) compile() (*judge.Regime, error) {
 	var text []byte
 	var err error
 	if f.Policy != "" {
-		if text, err = os.ReadFile(f.Policy); err != nil {
+		if text, err = readTextFile(f.Policy); err != nil {
 			return nil, err
 		}
 	}
@@ -56,7 +56,7 @@ func (f judgingFlags) replayer() (*replay.Replayer, error) {
 
 func warn(warnings []string) {
 	for _, warning := range warnings {
-		fmt.Fprintln(os.Stderr, "warning:", warning)
+		fmt.Fprintln(os.Stderr, "warning:", cli.Plain(warning))
 	}
 }
 

@@ -50,14 +50,16 @@ func (c *sendCmd) Run(ctx context.Context) error {
 	}
 	bar, faults := source.Progress(c.Files), 0
 	for item, bad := range source.Files(c.Files, bar) {
+		if bad == nil && item.Event != nil {
+			if bad = s.publish(ctx, item); bad != nil && !errors.Is(bad, event.ErrOversized) {
+				err = bad
+				break
+			}
+		}
 		if bad != nil {
 			faults++
 			_ = bar.Clear()
 			fmt.Fprintln(os.Stderr, cli.Plain(bad.Error()))
-		} else if item.Event != nil {
-			if err = s.publish(ctx, item); err != nil {
-				break
-			}
 		}
 	}
 	if err == nil {
@@ -96,7 +98,7 @@ func (s *sender) publish(ctx context.Context, item source.Item) error {
 		// A placeholder can be longer than what it hides.
 		cut.Event(e)
 	}
-	data, err := event.Encode(e)
+	data, err := cut.Encode(e)
 	if err != nil {
 		return item.Fail(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/api/wire"
 	"github.com/unloop/unloop/internal/auth"
+	"github.com/unloop/unloop/internal/cut"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/otlp"
 	"github.com/unloop/unloop/internal/redact"
@@ -108,9 +109,8 @@ func decodeEvent(r *http.Request, text []byte, redactor *redact.Redactor) (*even
 	}
 	redactor.Event(e)
 	if len(text) >= growsPastLimit {
-		if stored, err := event.Encode(e); err == nil && len(stored) > event.MaxBytes {
-			return nil, fmt.Errorf("%w: %d bytes as it would be stored, and the limit is %d; cut the result to its head and tail",
-				event.ErrOversized, len(stored), event.MaxBytes)
+		if _, err := cut.Encode(e); err != nil {
+			return nil, err
 		}
 	}
 	return e, nil

@@ -69,8 +69,7 @@ func (s *Server) findLabelled(r *http.Request, request wire.Purge) ([]event.Ref,
 		return nil, err
 	}
 	for _, rejection := range rejections {
-		labels := claimedBy(salvage([]byte(rejection.Body), keptOfFault)).Labels
-		if run := (&model.Summary{Agent: rejection.Agent, Run: rejection.Run, Labels: labels}); run.Run != "" && filter.Matches(run) {
+		if run := (&model.Summary{Agent: rejection.Agent, Run: rejection.Run, Labels: rejection.Labels}); run.Run != "" && filter.Matches(run) {
 			found[run.Ref()] = true
 		}
 	}

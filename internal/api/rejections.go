@@ -4,23 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/api/wire"
 	"github.com/unloop/unloop/internal/auth"
+	"github.com/unloop/unloop/internal/claim"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/redact"
 )
 
 const (
-	// keptOfFault is how much of a bad event is searched for its names, and redacted to be kept.
+	// keptOfFault is how much of a bad event is redacted to be kept.
 	keptOfFault = 64 << 10
 	// maxRejections is the most set-aside events that one request looks through.
 	maxRejections = 10_000
@@ -35,9 +30,9 @@ func (s *Server) setAside(r *http.Request, faults []fault, redactor *redact.Reda
 	defer cancel()
 	caller := auth.From(ctx)
 	for _, f := range faults {
-		text := salvage(f.text, keptOfFault)
-		owner := claimedBy(text).owner(caller)
-		kept := redactor.JSON(text)
+		owner := claim.Read(f.text)
+		owner.Ref = permitted(owner.Ref, caller)
+		kept := redactor.JSON(salvage(f.text, keptOfFault))
 		cause := f.err
 		// An invalid event's error quotes the start of the value, cut too short for a pattern to find.
 		if _, again := event.Decode(kept); errors.Is(cause, event.ErrInvalid) && errors.Is(again, event.ErrInvalid) && len(kept) > 0 {
@@ -56,27 +51,8 @@ type redactedError struct {
 func (e redactedError) Error() string { return e.text }
 func (e redactedError) Unwrap() error { return e.cause }
 
-// claim is what a bad event says about whose it is, which lets a purge find it.
-type claim struct{ event.Event }
-
-func claimedBy(text []byte) claim {
-	var members map[string]jsontext.Value
-	_ = json.Unmarshal(text, &members, tolerant)
-	var c claim
-	for name, value := range members {
-		// Each member is read alone, so that one bad field does not hide the others.
-		if slices.Contains([]string{"agent", "run", "labels"}, strings.ToLower(name)) {
-			read := c.Event
-			if read.UnmarshalJSON(fmt.Appendf(nil, `{%q:%s}`, name, value)) == nil {
-				c.Event = read
-			}
-		}
-	}
-	return c
-}
-
-// owner is the run that the event names, as far as the sender may speak for it.
-func (c claim) owner(sender auth.Caller) event.Ref {
+// permitted returns the run that an event names, as far as the sender may speak for it.
+func permitted(c event.Ref, sender auth.Caller) event.Ref {
 	agent := cmp.Or(c.Agent, sender.OnlyAgent(), event.DefaultAgent)
 	if !sender.Allows(agent) || c.Agent == "" && c.Run == "" {
 		return event.Ref{Agent: sender.OnlyAgent()}

@@ -32,12 +32,17 @@ func splitEvents(body []byte) iter.Seq[[]byte] {
 			if !yield(rest[:end:end]) {
 				return
 			}
-			rest = bytes.TrimSpace(rest[end:])
+			// Files that were joined have a byte order mark in the middle.
+			rest = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(rest[end:]), []byte("\uFEFF")))
 		}
 	}
 }
 
-func isArray(body []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) }
+// isArray tells an array, whole or broken, from a stray first line such as "[INFO] started".
+func isArray(body []byte) bool {
+	inside, opens := bytes.CutPrefix(bytes.TrimSpace(body), []byte("["))
+	return opens && (bytes.HasPrefix(bytes.TrimSpace(inside), []byte("{")) || jsontext.Value(body).IsValid(tolerant))
+}
 
 // splitArray returns what follows the array. From a syntax error on, the elements cannot be told apart.
 func splitArray(data []byte, yield func([]byte) bool) (rest []byte, more bool) {

@@ -39,7 +39,10 @@ func Main(grammar any, options ...kong.Option) {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", parsed.Model.Name, err)
+		fmt.Fprintf(os.Stderr, "%s: ", parsed.Model.Name)
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, Plain(line))
+		}
 		os.Exit(1)
 	}
 }

@@ -33,6 +33,19 @@ func Event(e *event.Event) {
 	}
 }
 
+// Encode cuts an event only if it would be too large as stored. Names filled in, stray bytes replaced and redaction all lengthen it.
+func Encode(e *event.Event) ([]byte, error) {
+	data, err := event.Encode(e)
+	if len(data) > event.MaxBytes {
+		Event(e)
+		data, err = event.Encode(e)
+	}
+	if len(data) > event.MaxBytes {
+		return nil, fmt.Errorf("%w: %d bytes as it would be stored, and the limit is %d", event.ErrOversized, len(data), event.MaxBytes)
+	}
+	return data, err
+}
+
 func cutTo(e *event.Event, limit int) {
 	e.Text, e.NextActionHint, e.Args = Text(e.Text, limit), Text(e.NextActionHint, limit), Args(e.Args, limit)
 	result, size, digest := Result(e.Result, limit)

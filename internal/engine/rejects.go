@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/claim"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/store"
 )
@@ -35,9 +36,9 @@ const keptBytes = 16 << 10
 // maxSettingAside bounds the rejected events on their way to the stream.
 const maxSettingAside = 256
 
-func rejection(owner event.Ref, source string, body []byte, at time.Time, err error) model.Rejection {
+func rejection(owner claim.Claim, source string, body []byte, at time.Time, err error) model.Rejection {
 	r := model.Rejection{
-		Agent: owner.Agent, Run: owner.Run, Error: err.Error(), Source: fmt.Sprintf("%.800s", source),
+		Agent: owner.Agent, Run: owner.Run, Labels: model.WithLabels(nil, owner.Labels), Error: err.Error(), Source: fmt.Sprintf("%.800s", source),
 		Body: strings.ToValidUTF8(string(body[:min(len(body), keptBytes)]), "\uFFFD"), Time: at.UTC().Format(time.RFC3339),
 	}
 	for _, cause := range causes {
@@ -50,7 +51,8 @@ func rejection(owner event.Ref, source string, body []byte, at time.Time, err er
 
 func (p *partition) setAside(ctx context.Context, entry store.Entry, cause error) error {
 	owner, _ := entry.Key.Ref() // A key that names no run leaves the owner unknown.
-	r := rejection(owner, p.store.Config.Prefix+".steps."+string(entry.Key), entry.Data, entry.At, cause)
+	claimed := claim.Claim{Ref: owner, Labels: claim.Read(entry.Data).Labels}
+	r := rejection(claimed, p.store.Config.Prefix+".steps."+string(entry.Key), entry.Data, entry.At, cause)
 	select {
 	case p.settingAside <- struct{}{}:
 	case <-ctx.Done():
@@ -66,7 +68,7 @@ func (p *partition) setAside(ctx context.Context, entry store.Entry, cause error
 }
 
 // Reject counts, logs and keeps an event that could not be decoded.
-func (e *Engine) Reject(ctx context.Context, owner event.Ref, source string, body []byte, cause error) {
+func (e *Engine) Reject(ctx context.Context, owner claim.Claim, source string, body []byte, cause error) {
 	e.keepRejection(ctx, rejection(owner, source, body, time.Now(), cause), 0)
 }
 

@@ -101,12 +101,10 @@ func (b *settingsBook) regime(ctx context.Context, revision uint64) (*judge.Regi
 // compile falls back on the policy before where this build cannot read a policy, as after a downgrade.
 func (b *settingsBook) compile(ctx context.Context, settings *model.Settings) (regime *judge.Regime, readable bool, err error) {
 	regime, err = judge.Compile(settings)
-	if readable = err == nil; !readable && settings.Revision > 1 {
+	if readable = err == nil; !readable {
 		b.engine.log.Error().Err(err).Uint64("revision", settings.Revision).Msg("cannot read the stored policy; keeping to the one before")
-		var before *judge.Regime
-		if before, err = b.regime(ctx, settings.Revision-1); err == nil {
-			patched := *settings
-			patched.Policy = before.Settings.Policy
+		patched := *settings
+		if patched.Policy, err = b.policyBefore(ctx, settings.Revision); err == nil {
 			regime, err = judge.Compile(&patched)
 		}
 	}
@@ -120,6 +118,17 @@ func (b *settingsBook) compile(ctx context.Context, settings *model.Settings) (r
 	}
 	b.compiled[settings.Revision] = regime
 	return regime, readable, nil
+}
+
+func (b *settingsBook) policyBefore(ctx context.Context, revision uint64) (model.PolicySource, error) {
+	if revision == 1 {
+		return model.PolicySource{Shadow: true}, nil // No run is stopped by a policy that nobody chose.
+	}
+	before, err := b.regime(ctx, revision-1)
+	if err != nil {
+		return model.PolicySource{}, err
+	}
+	return before.Settings.Policy, nil
 }
 
 // Settings returns the newest revision that this replica has seen.

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/claim"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/service"
 	"github.com/unloop/unloop/internal/testbed"
@@ -57,7 +58,7 @@ func TestPurgeLeavesNoTrace(t *testing.T) {
 	}
 	r.judge("kept", step("harmless-word")...)
 	r.judge("r", step("private-word")...)
-	r.Detector.Reject(t.Context(), ref("r"), "test", []byte("private-word"), event.ErrMalformed)
+	r.Detector.Reject(t.Context(), claim.Claim{Ref: ref("r")}, "test", []byte("private-word"), event.ErrMalformed)
 	if err := r.Detector.Purge(t.Context(), ref("r")); err != nil {
 		t.Fatal(err)
 	}

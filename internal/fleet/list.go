@@ -85,7 +85,7 @@ func (f *Filter) Matches(s *model.Summary) bool {
 		return false
 	}
 	for key, want := range f.Labels {
-		if value, ok := s.Labels[key]; !ok || value != want {
+		if value, ok := s.Labels[key]; !ok || value != model.LabelValue(want) {
 			return false
 		}
 	}

@@ -182,10 +182,10 @@ func (r *Run) verdict(c *event.Command) event.Verdict {
 	return event.Verdict{Command: *c}
 }
 
-// firstAnswer returns the command that answered an event when it first came, unless that has been lifted.
+// firstAnswer returns the directive that answered an event when it first came. A stop that stands wins, or a resent call would be run.
 func (r *Run) firstAnswer(seq int64) *event.Command {
 	s := &r.state
-	if s.Standing != nil && seq >= s.Standing.Seq {
+	if s.Standing != nil {
 		return s.Standing
 	}
 	if i := slices.IndexFunc(s.Answers, func(c event.Command) bool { return c.Seq == seq }); i >= 0 {

@@ -58,7 +58,7 @@ func (r *Run) Relatives(e *event.Event) (Relatives, bool) {
 	if r.state.Family.Met || e.Type == event.Ack {
 		return Relatives{}, false
 	}
-	found := Relatives{Parent: r.parentIn(e), Task: shorten(e.Task, event.MaxNameBytes), Fresh: e.Type == event.User && !e.Auto}
+	found := Relatives{Parent: r.parentIn(e), Task: model.Shorten(e.Task, event.MaxNameBytes), Fresh: e.Type == event.User && !e.Auto}
 	return found, found.Parent != nil || found.Task != ""
 }
 
@@ -75,7 +75,7 @@ func (r *Run) learnRelatives(e *event.Event) {
 		s.Parent = r.parentIn(e)
 	}
 	if s.Task == "" {
-		s.Task = shorten(e.Task, event.MaxNameBytes)
+		s.Task = model.Shorten(e.Task, event.MaxNameBytes)
 	}
 	s.Family.Met = s.Parent != nil || s.Task != ""
 }

@@ -2,12 +2,8 @@ package judge
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/model"
@@ -15,8 +11,6 @@ import (
 
 // What a run keeps of an agent's text.
 const (
-	maxLabels     = 32
-	maxLabelBytes = 128
 	maxToolBytes  = 128
 	maxErrorBytes = 160
 	maxCount      = 1 << 60
@@ -30,10 +24,10 @@ func (r *Run) learn(e *event.Event, g *Regime) {
 		r.terms.regime = nil
 	}
 	if s.Version == "" {
-		s.Version = shorten(e.Version, event.MaxNameBytes)
+		s.Version = model.Shorten(e.Version, event.MaxNameBytes)
 	}
 	if e.Model != "" && e.Model != s.Model {
-		s.Model, r.terms.regime = shorten(e.Model, event.MaxNameBytes), nil
+		s.Model, r.terms.regime = model.Shorten(e.Model, event.MaxNameBytes), nil
 	}
 	if b := e.Budget; b != nil && *b != s.Budget {
 		s.Budget = event.Budget{
@@ -47,23 +41,9 @@ func (r *Run) learn(e *event.Event, g *Regime) {
 }
 
 func (r *Run) learnLabels(labels map[string]string) {
-	s := &r.state
-	var added []string
-	for key := range labels {
-		if _, known := s.Labels[key]; !known && len(s.Labels) < maxLabels && len(key) <= maxLabelBytes {
-			added = append(added, key)
-		}
+	if all := model.WithLabels(r.state.Labels, labels); all != nil {
+		r.state.Labels, r.terms.regime = all, nil
 	}
-	if added == nil {
-		return
-	}
-	slices.Sort(added)
-	all := map[string]string{}
-	maps.Copy(all, s.Labels)
-	for _, key := range added[:min(len(added), maxLabels-len(all))] {
-		all[key] = shorten(labels[key], maxLabelBytes)
-	}
-	s.Labels, r.terms.regime = all, nil
 }
 
 // count adds an event to the run's totals.
@@ -94,14 +74,6 @@ func (r *Run) count(e *event.Event, isStep bool) {
 	c.CostUSD += spent.CostUSD
 	s.Today = model.Spend{Tokens: min(s.Today.Tokens+spent.Tokens, maxCount), CostUSD: s.Today.CostUSD + spent.CostUSD}
 	r.noteBlindCaps()
-}
-
-// shorten bounds a name. Names that differ stay different.
-func shorten(name string, limit int) string {
-	if len(name) <= limit {
-		return name
-	}
-	return fmt.Sprintf("%s~%016x", clip(name, limit-17), xxh3.HashString(name))
 }
 
 // clip bounds a text, and returns a copy that survives a snapshot's JSON unchanged.

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/claim"
 )
 
 var (
@@ -39,6 +40,8 @@ type Rejection struct {
 	// Agent and Run are empty where the event's owner is not known.
 	Agent string `json:"agent,omitzero"`
 	Run   string `json:"run,omitzero"`
+	// Labels are those that the event claims, for a purge to find it by.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Cause is malformed, oversized, invalid, misaddressed or stale.
 	Cause string `json:"cause"`
 	Error string `json:"error"`
@@ -53,7 +56,7 @@ type Detector interface {
 	// Judge stores the events in order and returns once each is judged.
 	Judge(ctx context.Context, events []*event.Event) ([]Judgement, error)
 	// Reject counts, logs and keeps an event that could not be decoded.
-	Reject(ctx context.Context, owner event.Ref, source string, body []byte, cause error)
+	Reject(ctx context.Context, owner claim.Claim, source string, body []byte, cause error)
 	// Rejections returns the latest events set aside, newest first.
 	Rejections(ctx context.Context, limit int) ([]Rejection, error)
 

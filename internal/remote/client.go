@@ -141,7 +141,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	}
 	response, err := noRedirects.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("reach the detector at %s: %w; check that it is running, and --url", request.URL.Host, failure.Err)
+		return nil, fmt.Errorf("reach the detector at %s: %w; check that it is running, and that --url is its HTTP address", request.URL.Host, failure.Err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,8 @@ type Result struct {
 	judge.Outcome
 	// Counts are the run's totals after the item.
 	Counts model.Counts
+	// Recorded is true for a log's entry that met the policy which it met live.
+	Recorded bool
 }
 
 type taskKey struct{ agent, task string }
@@ -91,7 +93,7 @@ func (p *Replayer) prepare(item source.Item) work {
 	if !r.listed {
 		r.listed, p.order = true, append(p.order, r)
 	}
-	w := work{Result: Result{Item: item, Run: r}}
+	w := work{Result: Result{Item: item, Run: r, Recorded: item.Entry != nil && !p.Override}}
 	if entry := item.Entry; entry != nil {
 		if entry.Settings != nil {
 			w.regime, w.Refused = p.compile(*entry.Settings)

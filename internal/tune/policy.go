@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -43,6 +45,7 @@ func (r *Report) Policy(current model.PolicySource) ([]byte, error) {
 		}
 		caps.Content[0].HeadComment = "Proposed from " + replay.Count(c.Successes, "successful run") + "."
 	}
+	escapes := quoteHidden(root)
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
@@ -52,7 +55,20 @@ func (r *Report) Policy(current model.PolicySource) ([]byte, error) {
 	if _, err := policy.Parse("the proposed policy", text.Bytes(), ""); err != nil {
 		return nil, fmt.Errorf("%w; tune fewer classes at once, with --agent or --min-runs", err)
 	}
-	return text.Bytes(), nil
+	return []byte(strings.NewReplacer(escapes...).Replace(text.String())), nil
+}
+
+// quoteHidden puts in double quotes the text that has characters which steer a terminal, and pairs each of them with its escape.
+func quoteHidden(node *yaml.Node) (escapes []string) {
+	for _, r := range node.Value {
+		if r > unicode.MaxASCII && !unicode.IsGraphic(r) {
+			node.Style, escapes = yaml.DoubleQuotedStyle, append(escapes, string(r), fmt.Sprintf(`\U%08X`, r))
+		}
+	}
+	for _, child := range node.Content {
+		escapes = append(escapes, quoteHidden(child)...)
+	}
+	return escapes
 }
 
 // editable returns a policy's tree. Aliases are written out, at the cost of the comments, so that an edit changes one place.

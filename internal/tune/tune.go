@@ -39,9 +39,14 @@ type run struct {
 	total   replay.Usage
 	outcome event.Outcome
 	looped  bool
+	// recorded is true where the replay's commands are those that the run really got.
+	recorded bool
 }
 
-func (r *run) succeeded() bool { return r.outcome == event.OutcomeSuccess }
+// succeeded is false for a run that claims success after it was really killed.
+func (r *run) succeeded() bool {
+	return r.outcome == event.OutcomeSuccess && (!r.recorded || r.current.Summary().State != event.Killed)
+}
 
 // New returns a tuner with no runs.
 func New(o Options) *Tuner { return &Tuner{options: o, runs: map[event.Ref]*run{}} }
@@ -50,7 +55,7 @@ func New(o Options) *Tuner { return &Tuner{options: o, runs: map[event.Ref]*run{
 func (t *Tuner) Add(result *replay.Result) {
 	r := t.runs[result.Run.Ref]
 	if r == nil {
-		r = &run{current: result.Run}
+		r = &run{current: result.Run, recorded: result.Recorded}
 		t.runs[result.Run.Ref], t.order = r, append(t.order, r)
 	}
 	if t.options.Tried != nil {

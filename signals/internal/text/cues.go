@@ -13,19 +13,21 @@ const (
 	Pending                   // work is under way
 	Finished                  // work is over
 	Accepted                  // a change was made
-	Pause                     // waiting on purpose
+	Pause                     // a word for waiting, in whatever sense
+	Waits                     // arguments ask for a wait
 	Again                     // an invitation to repeat
 	Fraction                  // a part of a whole: 40%, 3/8
 	Code                      // arguments hold a program or a command, and not prose
 
 	negation
+	ordersWait
 	failsIfNegated
 	namesNoise
 	namesHandle
 	namesID
 
 	names        = namesNoise | namesHandle | namesID
-	internalCues = negation | failsIfNegated | names
+	internalCues = negation | ordersWait | failsIfNegated | names
 )
 
 // Words that any software says. Those of scripts without spaces are two characters long.
@@ -44,6 +46,7 @@ var vocabulary = map[Cues]string{
 	Again:    `again retry later`,
 	Fraction: `of total percent progress`,
 
+	ordersWait:     `sleep wait`,
 	negation:       `no not without 0 zero false null`,
 	failsIfNegated: `valid allowed permitted supported authorized recognized defined available exist such`,
 	namesHandle:    `ref uid element elem node`,

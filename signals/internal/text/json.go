@@ -138,6 +138,9 @@ func (t *Text) readString(s []byte, f field) hashes {
 		words[i].nameAs(f.last)
 	}
 	if t.isArgs {
+		if t.Cues&Pause != 0 && asksForWait(words, f) {
+			t.Cues |= Waits
+		}
 		return t.readArgument(s, words)
 	}
 	return hashes{}
