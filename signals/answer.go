@@ -24,7 +24,9 @@ type answer struct {
 	// gauge is the sum of the amounts, and moved is true if one of them is new.
 	gauge int32
 	moved bool
-	cues  text.Cues
+	// volatile is true if it holds an id, a clock or the like.
+	volatile bool
+	cues     text.Cues
 	// failed is by the status, or by the words of a short result.
 	failed bool
 }
@@ -32,6 +34,11 @@ type answer struct {
 // bare is true for a mere acknowledgement.
 func (a *answer) bare() bool {
 	return !a.failed && (a.size <= bareAnswer || a.size <= wordyAnswer && a.cues&(text.Accepted|text.Failure) == text.Accepted)
+}
+
+// confirms is true when the answer says that the thing is done, or is only a receipt.
+func (a *answer) confirms() bool {
+	return a.cues&(text.Accepted|text.Finished) != 0 || a.size == 0 && a.volatile
 }
 
 // empty is true when the call found nothing, or got only its own words back.
@@ -55,7 +62,10 @@ func (m *moment) readAnswer() answer {
 	if e.ResultDigest != "" {
 		cut := xxh3.HashString(e.ResultDigest)
 		if a.digest, a.verbatim = a.digest+cut, a.verbatim+cut; m.tally(cut) == 0 {
-			a.newFigures++
+			// Where next to nothing is left, as of an image, the digest is all there is to go by.
+			if a.newFigures++; a.size <= bareAnswer {
+				a.news = max(a.news, oneWord)
+			}
 		}
 	}
 	return a
@@ -74,6 +84,7 @@ func (m *moment) readPhrase(words []text.Word, a *answer) {
 		if w.Kind == text.Noise {
 			// An id is no news, but it may be the next call's subject, as a cursor is.
 			m.learnWord(w.Hash, told)
+			a.volatile = true
 		}
 		if w.Volatile() {
 			continue

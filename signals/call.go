@@ -40,6 +40,9 @@ type call struct {
 func (c *call) isVariation() bool { return c.Likeness >= alike }
 func (c *call) isCheck() bool     { return c.Size <= checkArgs || c.Sleeps }
 
+// isNumbered is true for a call that is new only by a figure.
+func (c *call) isNumbered() bool { return c.NewFigures > 0 && c.NewPhrases == 0 }
+
 // isRetelling is true for a long request that is mostly made of earlier ones.
 func (c *call) isRetelling() bool {
 	return c.Size > plentyOfWords && c.Likeness >= kindred && c.NewWords*3 <= c.Size

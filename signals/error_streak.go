@@ -28,7 +28,24 @@ func (t trail) streak(end int) (steps trail) {
 		next, counted = i, true
 	}
 	slices.Reverse(steps)
+	if steps.countsDown() {
+		return nil
+	}
 	return steps
+}
+
+// countsDown reports whether one call's figures never rose and mostly fell, as a count of errors does while they are mended.
+func (t trail) countsDown() bool {
+	falls := 0
+	for i := 1; i < len(t); i++ {
+		if t[i].Call != t[0].Call || t[i].Gauge > t[i-1].Gauge {
+			return false
+		}
+		if t[i].Gauge < t[i-1].Gauge {
+			falls++
+		}
+	}
+	return falls > 1 && 2*falls >= len(t)
 }
 
 // streakStands reports whether one of the last steps is part of a streak that makes a finding.
@@ -57,7 +74,8 @@ func errorStreakLimit(m *moment) *Finding {
 		return f
 	}
 	failures := t.last(limit + 3).where(func(s *step) bool { return s.is(failed) && s.is(varied) && !s.is(parallel|patient) })
-	if len(failures) < limit || !m.step.is(varied) {
+	differ := slices.ContainsFunc(failures, func(s step) bool { return s.Call != m.step.Call })
+	if len(failures) < limit || !m.step.is(varied) || !differ {
 		return nil
 	}
 	f := m.finding(event.ErrorStreak, "", failures, "%d variations of one call to %s have failed.", len(failures), spell(failures.tools()))

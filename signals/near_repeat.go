@@ -39,6 +39,9 @@ func nearRepeat(m *moment) *Finding {
 // How many steps in a row make a finding, if they are variations and if they are only retold.
 const variationsToWarn, retellingsToWarn = 7, 8
 
+// Under variationsScore, the variations that told something outweigh those that did not.
+const variationsScore = 150
+
 // variationLimit finds a long run of variations, each of which tells the run a little and none of which settles anything.
 // That is too weak to be grave.
 func variationLimit(m *moment) *Finding {
@@ -46,7 +49,8 @@ func variationLimit(m *moment) *Finding {
 		return nil
 	}
 	steps := m.inARow(varied, variationsToWarn)
-	if 2*len(steps.where(func(s *step) bool { return s.Cost > 0 })) < variationsToWarn {
+	costly := steps.where(func(s *step) bool { return s.Cost >= blockableCost/2 })
+	if 2*len(costly) < variationsToWarn || m.run.Score.Now < variationsScore {
 		steps = m.inARow(retold, retellingsToWarn)
 	}
 	if !slices.ContainsFunc(steps, func(s step) bool { return s.Call != m.step.Call }) {

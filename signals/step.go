@@ -139,6 +139,7 @@ func (m *moment) observeResult() *StepNote {
 		note.SameAs = r.Trail[i].Seq
 	}
 	w := m.weighAgainstFamily(m.weigh(&p.Call, &a), &p.Call, &a)
+	r.Turn.Rested = false
 	if note.Fresh = s.is(fresh); note.Fresh {
 		m.credit, r.Turn.Worked = 1, true
 	} else if p.Charged {

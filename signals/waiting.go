@@ -3,6 +3,7 @@ package signals
 import (
 	"time"
 
+	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/signals/internal/text"
 )
 
@@ -47,7 +48,7 @@ func (m *moment) waited(p *pending) int32 {
 func (m *moment) beyondUsual(wait int32) int32 { return max(0, wait-min(m.run.Quickest, slowestModel)) }
 
 // allowForWaiting lowers the cost of a look that gave the world time to change. The wait itself
-// then costs, so that the policy's patience runs out.
+// then costs, so that the policy's patience runs out, unless the run said with an event that it rests.
 func (t *trial) allowForWaiting(w weight) weight {
 	s := &t.current
 	isLook := t.call.isCheck() || t.tool.Trait == Polls || t.answer.failed
@@ -59,7 +60,7 @@ func (t *trial) allowForWaiting(w weight) weight {
 	share := max(floor, int32(100*half/(half+int64(wait)*int64(wait))))
 	s.mark(patient, share < 50)
 	w = w.times(share)
-	if limits := t.config.NoProgress; limits.Patience > 0 {
+	if limits := t.config.NoProgress; limits.Patience > 0 && !t.run.Turn.Rested {
 		spent := int64(points(limits.Stop)) * int64(s.Waited) / max(1, int64(limits.Patience/(time.Second/second)))
 		w.cost += int32(min(spent, int64(repeat.cost)))
 	}
@@ -81,6 +82,8 @@ func (t *trial) waitAndFloor() (wait, floor int32) {
 		return max(wait, 4*halfPriceWait), 0
 	case a.failed && wait >= second && wait*10 >= t.earlierWait()*14:
 		return longestWait, 10 // backing off
+	case pending && a.failed && t.event.Status == event.StatusOK:
+		return wait, 0 // a long poll that timed out
 	case a.failed && (onPurpose || pending):
 		return wait, 25
 	case t.tool.Trait == Polls:

@@ -15,7 +15,7 @@ func (t *trial) weighNewCall() weight {
 	switch {
 	case !a.failed && (t.tool.Trait == Writes || !a.known || a.newFigures > 0 && !t.rescored()):
 		return write
-	case c.Item && (brief || notFound):
+	case c.Item && (brief || notFound), brief && !a.empty() && c.isNumbered() && t.askedFor():
 		t.current.mark(listed, true)
 		return advance
 	case a.bare():
@@ -74,7 +74,7 @@ func (t *trial) weighBare() weight {
 	switch {
 	case t.answers == 0 || c.Loose == 0:
 		return write
-	case c.NewFigures > 0 && c.NewPhrases == 0:
+	case c.isNumbered():
 		return t.weighNumbered(series, miss)
 	case miss && (len(series) < 2 || c.isNewInput()):
 		return neutral
@@ -92,6 +92,9 @@ func (t *trial) weighBare() weight {
 	return tinkering
 }
 
+// askedFor is true when the call's new figure is within a count or a range that a request gave.
+func (t *trial) askedFor() bool { return t.call.NewValue > 0 && t.call.NewValue <= t.run.Turn.Reach }
+
 // weighNumbered weighs a bare answer to a call that is new only by a figure that the run was never told.
 func (t *trial) weighNumbered(series []int32, miss bool) weight {
 	c, turn, n := t.call, &t.run.Turn, len(series)
@@ -99,14 +102,13 @@ func (t *trial) weighNumbered(series []int32, miss bool) weight {
 	// Figures that wander within a twentieth of one value aim at one spot, as clicks a few pixels apart do.
 	wandering := n >= 3 && !slices.IsSorted(series) && !counting &&
 		c.Figures > 100 && slices.Max(series)-slices.Min(series) < min(c.Figures, 1000)/20
-	askedFor := c.NewValue > 0 && c.NewValue <= turn.Reach
 	switch {
-	case askedFor:
+	case t.askedFor():
 	case wandering, counting && miss:
 		return variation.nothing
 	case !turn.Prompted:
 		// The list may be in a request whose text was left out.
-	case counting && t.answer.cues&text.Accepted == 0:
+	case counting && !t.answer.confirms():
 		return tinkering
 	default:
 		return t.atMostAWarning(unlisted)

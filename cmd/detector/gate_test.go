@@ -49,6 +49,7 @@ func TestGateGivesTheVerdictAsItsExitStatus(t *testing.T) {
 		{gateCmd{Candidate: "v2", AllowInconclusive: true, JSON: true}, exitRegressed, `"verdict":"regressed"`},
 		{gateCmd{Wait: time.Millisecond}, exitInconclusive, "v3 needs more runs"},
 		{gateCmd{AllowInconclusive: true}, nil, "inconclusive\n"},
+		{gateCmd{Candidate: "v3", Baseline: "V1", AllowInconclusive: true}, exitInconclusive, "V1, has no runs"},
 		{gateCmd{Candidate: "v33", AllowInconclusive: true}, exitInconclusive, "v33 has no runs"},
 	} {
 		c.gate.Agent, c.gate.Remote.URL = agent, bed.HTTPURL

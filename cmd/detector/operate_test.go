@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/api/wire"
 	"github.com/unloop/unloop/internal/testbed"
@@ -157,8 +159,9 @@ func TestAPolicyIsCheckedAppliedAndRolledBack(t *testing.T) {
 	p.run("policy", "apply", "bad.yaml").fails(`bad.yaml:2: caps.step`)
 	p.run("policy", "apply", "-").fails("standard input is empty")
 
-	const tight = "\ufeff# one step\r\nversion: 1\r\ncaps: {steps: 1}\r\n"
-	p.write("tight.yaml", tight)
+	const tight = "# one step\r\nversion: 1\r\ncaps: {steps: 1}\r\n"
+	asPowerShellSavesIt, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(tight)
+	p.write("tight.yaml", asPowerShellSavesIt)
 	var checked struct{ Policy string }
 	p.run("policy", "check", "tight.yaml", "--json").decode(&checked)
 	p.run("policy", "apply", "tight.yaml", "--why=a trial").prints("Policy " + checked.Policy + " is in force")

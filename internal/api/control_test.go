@@ -147,6 +147,18 @@ func TestPurgeErasesRunsAndTheirSetAsideEvents(t *testing.T) {
 	}
 }
 
+func TestPurgeFindsLabelsThatComeLateOrAreLong(t *testing.T) {
+	d := start(t, testbed.Options{})
+	customer := strings.Repeat("c", 200)
+	label := `,"labels":{"customer":"` + customer + `"}`
+	oversized := `{"args":"private","result":"` + strings.Repeat("x", event.MaxBytes) + `","agent":"a","run":"late"` + label + "}\n"
+	d.send(oversized + turn("a", "long", label))
+	d.awaitList("", "long")
+	purged := read[wire.Purged](d.post("/v1/purge", `{"labels":{"customer":"`+customer+`"}}`))
+	equal(t, purged.Runs, []event.Ref{{Agent: "a", Run: "late"}, {Agent: "a", Run: "long"}})
+	d.get("/v1/rejections").lacks("private")
+}
+
 func TestAPolicyIsCheckedSharedAndRolledBack(t *testing.T) {
 	d := start(t, testbed.Options{Preset: "strict"})
 	other, startup := d.replica(), *d.Detector.Settings().Startup

@@ -22,6 +22,7 @@ func split(body string) []string {
 func TestSplitFindsEachEvent(t *testing.T) {
 	for body, want := range map[string][]string{
 		"":                                    nil,
+		"[INFO] start\n{}\n\uFEFF{}":          {`[INFO] start`, `{}`, `{}`},
 		" [ ] ":                               nil,
 		"{\n \"a\": 1\n}\n":                   {"{\n \"a\": 1\n}"},
 		"{\"a\":1}\r\n\r\n{\"a\":2}{\"a\":3}": {`{"a":1}`, `{"a":2}`, `{"a":3}`},

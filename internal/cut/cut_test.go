@@ -2,6 +2,7 @@ package cut_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -59,5 +60,17 @@ func TestAnEventFullOfEscapesStillFits(t *testing.T) {
 	encoded, _ := event.Encode(e)
 	if _, err := event.Decode(encoded); err != nil || e.ResultBytes != event.MaxResultBytes {
 		t.Errorf("result_bytes %d, error %v", e.ResultBytes, err)
+	}
+}
+
+func TestAnEventThatGrowsPastTheLimitWhenEncodedIsCut(t *testing.T) {
+	// Each stray byte is stored as three.
+	e := &event.Event{Run: "r", Type: event.Tool, Result: []byte(`"` + strings.Repeat("\xe0", event.MaxBytes/2) + `"`)}
+	if data, err := cut.Encode(e); err != nil || len(data) > event.MaxBytes || e.ResultDigest == "" {
+		t.Errorf("%d bytes with digest %q: %v", len(data), e.ResultDigest, err)
+	}
+	e.Labels = map[string]string{"k": strings.Repeat("v", event.MaxBytes)}
+	if _, err := cut.Encode(e); !errors.Is(err, event.ErrOversized) {
+		t.Errorf("what cannot be cut gives %v", err)
 	}
 }

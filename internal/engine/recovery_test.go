@@ -12,7 +12,9 @@ import (
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/internal/model"
 	"github.com/unloop/unloop/internal/service"
+	"github.com/unloop/unloop/internal/store"
 	"github.com/unloop/unloop/internal/testbed"
+	"github.com/unloop/unloop/stream"
 )
 
 func (r *rig) applyPolicy(source model.PolicySource) {
@@ -157,4 +159,18 @@ func TestReplicasShareThePartitionsAndAnswerForEachOther(t *testing.T) {
 	if _, err := r.Detector.Order(t.Context(), ref("never"), model.Control{Action: event.Kill}); !errors.Is(err, model.ErrUnknownRun) {
 		t.Errorf("an order for no run gave %v", err)
 	}
+}
+
+func TestAFirstPolicyThatThisBuildCannotReadOnlyObserves(t *testing.T) {
+	t.Parallel()
+	url := testbed.NATS(t, "")
+	s := must(store.Open(t.Context(), testbed.Connect(t, url), stream.Config{}))
+	if err := s.PutSettings(t.Context(), &model.Settings{Revision: 1, Policy: model.PolicySource{YAML: "from_the_future: true"}}); err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{T: t, Bed: testbed.Start(t, testbed.Options{NATSURL: url})}
+	if v := r.judge("r", slices.Repeat([]string{repeat}, 14)...); v.Action != event.Continue || r.report("r").Loop == nil {
+		t.Errorf("the loop got %+v", v)
+	}
+	r.awaitMetric(0, "unloop_policy_ok")
 }

@@ -59,6 +59,14 @@ func TestResendsCountOnceAndGetTheirFirstVerdict(t *testing.T) {
 	equal(l, "a reused id's seq", l.send(found+",'call_id':'c','time':2", "").Verdict.Seq, 2)
 }
 
+func TestACallResentToAKilledRunIsBlocked(t *testing.T) {
+	l := start(t, "")
+	l.send(search+",'seq':1", "")
+	l.send("'type':'wait','seq':2", "")
+	l.order(event.Kill, "kill operator")
+	l.send(search+",'seq':1", "=kill operator blocked")
+}
+
 func TestACallAndItsResultAreOneStep(t *testing.T) {
 	l := start(t, "signals: {velocity: {calls_per_minute: 0}}")
 	const parallel = 2 * maxOpenCalls

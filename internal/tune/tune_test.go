@@ -110,3 +110,28 @@ func TestTheForecastIsWhatThePolicyDoes(t *testing.T) {
 		}
 	})
 }
+
+func TestARunThatWasReallyKilledIsNoSuccess(t *testing.T) {
+	var f fleet
+	f.add("small", 1, 100, event.OutcomeSuccess)
+	f.add("small", 9, 100, event.OutcomeSuccess)
+	tuner, p := New(Options{Quantile: 1, Headroom: 1}), replayer(t, capsOnly+"caps: {steps: 2}")
+	for _, e := range f {
+		tuner.Add(new(p.Apply(source.Item{Event: e, Entry: &model.Entry{}})))
+	}
+	if c := tuner.Report().Classes[0]; c.Successes != 1 {
+		t.Errorf("%d successes", c.Successes)
+	}
+}
+
+func TestANameCannotSteerTheTerminalFromAProposal(t *testing.T) {
+	const agent = "a\u202eb"
+	report := Report{Classes: []Class{{Agent: agent, Caps: &replay.Usage{Steps: 7}}}}
+	text, err := report.Policy(model.PolicySource{})
+	if err != nil || strings.Contains(string(text), agent) {
+		t.Fatalf("%q: %v", text, err)
+	}
+	if p, err := policy.Parse("proposal", text, ""); err != nil || p.For(agent, nil).Caps.Steps != 7 {
+		t.Errorf("%q does not cap the agent: %v", text, err)
+	}
+}

@@ -39,7 +39,7 @@ var vocabulary = map[Cues]string{
 	Pending: `pending running queued waiting processing progress starting building provisioning deploying creating
 		loading scheduled still yet ausstehend läuft cours pendiente pendente ожидание выполняется قيد جار جاري 进行 运行 等待 处理 排队 実行 処理`,
 	Finished: `done complete completed finished succeeded successful successfully cancelled canceled terminated exited expired killed stopped dead final
-		abgeschlossen terminé completado concluído завершено اكتمل 完成 成功 完了`,
+		abgeschlossen erledigt fertig fait fatto hecho listo feito pronto готово tamam terminé completado concluído завершено اكتمل 完成 成功 完了`,
 	Accepted: `ok success successful successfully saved written wrote edited updated created applied sent stored recorded deleted removed closed
 		gespeichert erfolgreich enregistré succès guardado éxito sucesso успешно сохранено بنجاح تم 成功 已保 已更 保存 更新 完了`,
 	Pause:    `sleep wait delay pause`,
@@ -50,7 +50,7 @@ var vocabulary = map[Cues]string{
 	negation:       `no not without 0 zero false null`,
 	failsIfNegated: `valid allowed permitted supported authorized recognized defined available exist such`,
 	namesHandle:    `ref uid element elem node`,
-	namesID:        `id number`,
+	namesID:        `id`,
 	namesNoise:     `pid nonce time timestamp ts duration elapsed took latency uptime eta ms seconds at`,
 }
 
