@@ -47,6 +47,12 @@ func (m *moment) waited(p *pending) int32 {
 // beyondUsual takes a slow model's usual delay off a wait.
 func (m *moment) beyondUsual(wait int32) int32 { return max(0, wait-min(m.run.Quickest, slowestModel)) }
 
+// tookLongToSayLittle tells a sleep by its effect, whatever its name. The longer it took, the more it may say.
+func (m *moment) tookLongToSayLittle(s *step, a *answer) bool {
+	wait := m.beyondUsual(s.Waited)
+	return wait >= longPause && a.size <= oneWord || wait >= 6*longPause && a.size <= 3*oneWord
+}
+
 // allowForWaiting lowers the cost of a look that gave the world time to change. The wait itself
 // then costs, so that the policy's patience runs out, unless the run said with an event that it rests.
 func (t *trial) allowForWaiting(w weight) weight {

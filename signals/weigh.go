@@ -23,7 +23,7 @@ type trial struct {
 func (m *moment) weigh(c *call, a *answer) weight {
 	s, t := &m.current, trial{moment: m, call: c, answer: a}
 	t.recall()
-	s.mark(paused, a.bare() && (c.Sleeps || m.beyondUsual(s.Waited) >= longPause && a.size <= oneWord))
+	s.mark(paused, a.bare() && (c.Sleeps || m.tookLongToSayLittle(s, a)))
 	s.mark(varied, (t.repeated || c.isVariation()) && a.newWords <= 12*oneWord && !c.Item)
 	s.mark(retold, c.isRetelling() && a.size > wordyAnswer && a.news*4 < a.size*3)
 

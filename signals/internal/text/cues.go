@@ -32,7 +32,7 @@ const (
 
 // Words that any software says. Those of scripts without spaces are two characters long.
 var vocabulary = map[Cues]string{
-	Failure: `error errors err fail fails failed failure failures fatal exception traceback panic invalid denied refused
+	Failure: `error errors err errcode errno fail fails failed failure failures fatal exception traceback panic invalid denied refused
 		rejected forbidden unauthorized unavailable unable cannot timeout timed crashed aborted unrecognized unexpected
 		fehler fehlgeschlagen erreur échec erro falha fallo falló errore ошибка сбой خطأ فشل تعذر 错误 錯誤 失败 失敗 异常 无法 超时 エラ 오류 실패`,
 	Nothing: `no not none nothing empty kein keine aucun aucune ningún nenhum нет не لا لم 没有 未找 沒有`,
@@ -48,7 +48,7 @@ var vocabulary = map[Cues]string{
 
 	ordersWait:     `sleep wait`,
 	negation:       `no not without 0 zero false null`,
-	failsIfNegated: `valid allowed permitted supported authorized recognized defined available exist such`,
+	failsIfNegated: `valid allowed permitted supported authorized recognized defined available exist such parse connect reach resolve`,
 	namesHandle:    `ref uid element elem node`,
 	namesID:        `id`,
 	namesNoise:     `pid nonce time timestamp ts duration elapsed took latency uptime eta ms seconds at`,

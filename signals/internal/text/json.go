@@ -112,6 +112,9 @@ func (t *Text) readKey(name []byte) field {
 			w.Kind, t.Size = Key, t.Size-int(w.Size)
 		}
 	}
+	if bytes.HasSuffix(name, []byte("_s")) {
+		f.last = namesNoise // seconds
+	}
 	t.Cues = cues
 	return f
 }

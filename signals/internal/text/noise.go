@@ -40,7 +40,7 @@ func isDuration(s []byte) bool {
 		length++
 	}
 	switch string(unit[:length]) {
-	case "ns", "us", "ms", "s", "sec", "secs", "seconds":
+	case "ns", "us", "ms", "s", "sec", "secs", "seconds", "m", "min", "h":
 		return number > 0
 	}
 	return false
