@@ -71,6 +71,7 @@ func TestScannersAgreeWithThePlainExpressions(t *testing.T) {
 	fast := mustNew(t, Options{Fields: []string{"ssn"}, Secrets: true})
 	pieces := rapid.SampledFrom([]string{
 		"password", "API_KEY", "api-", "key", "ssn", "S_SN", ":", "=", "= ", `"`, "'", `\`, " ", "\n", "_", "-", ".", "@", ",", "é",
+		"[", "]", "{", "}", `\"`,
 		"Bearer ", "://", "sk-", "ghp_", "AKIA", "eyJ", "xoxb-", "ABCDEFGH12345678", "abcdefghijklmnopqrstuvwxyz0123456789",
 		"redacted_aaaaaaaaaaaaaaaa", "-----BEGIN PRIVATE KEY-----",
 	})

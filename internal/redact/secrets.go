@@ -58,8 +58,18 @@ func shape(start, rest string, startsWord bool) finder {
 	}
 }
 
+func bracketed(depth int) string {
+	inside := `[^"'\\{}\[\]]|\\.|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
+	if depth > 1 {
+		inside += "|" + bracketed(depth-1)
+	}
+	return `[{\[](?:` + inside + `)*[}\]]`
+}
+
+// assignedValue is quoted, in escaped quotes, in brackets, or a word. Brackets that do not close hide the rest of the line.
 var assignedValue = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|((?i:bearer |basic )?[^\s"'&,;=(){}\[\]][^\s"'&,;(){}\[\]]*))`)
+	return regexp.MustCompile(`^[ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\+"((?:[^"\\\n]|\\+[^"\\\n])*)|` +
+		`(` + bracketed(4) + `|[{\[].*)|((?i:bearer |basic )?[^\s"'&,;=(){}\[\]][^\s"'&,;(){}\[\]]*))`)
 })
 
 // findAssignments finds the values of hidden names in text: JSON inside a string, a header,
@@ -72,7 +82,7 @@ func (r *Redactor) findAssignments(text string) (spans []span) {
 		}
 		name := strings.TrimRight(text[:at], " \t")
 		if strings.HasSuffix(name, `"`) || strings.HasSuffix(name, "'") {
-			name = name[:len(name)-1]
+			name = strings.TrimRight(name[:len(name)-1], `\`)
 		}
 		if !r.endsInHiddenName(name, searched) {
 			continue

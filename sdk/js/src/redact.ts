@@ -50,8 +50,19 @@ const SECRET_SHAPES = [
   /:\/\/[^ \t\n\f\r:/@]*:([^ \t\n\f\r/@]+)@/,
 ];
 
-const ASSIGNMENT =
-  /["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\[^\n])*)"|'([^'\n]*)'|((?:bearer |basic )?[^ \t\n\f\r"'&,;=(){}[\]][^ \t\n\f\r"'&,;(){}[\]]*))/;
+function bracketed(depth: number): string {
+  const flat = /[^"'\\{}[\]]|\\[^\n]|"(?:[^"\\\n]|\\[^\n])*"|'[^'\n]*'/.source;
+  return `[{[](?:${depth > 1 ? `${flat}|${bracketed(depth - 1)}` : flat})*[}\\]]`;
+}
+
+// Quoted, in escaped quotes, in brackets, or a word. Brackets that do not close hide the rest of the line.
+const VALUES = [
+  /"((?:[^"\\\n]|\\[^\n])*)"|'([^'\n]*)'/.source,
+  /\\+"((?:[^"\\\n]|\\+[^"\\\n])*)/.source,
+  `(${bracketed(4)}|[{[][^\\n]*)`,
+  /((?:bearer |basic )?[^ \t\n\f\r"'&,;=(){}[\]][^ \t\n\f\r"'&,;(){}[\]]*)/.source,
+];
+const ASSIGNMENT = String.raw`(?:\\*["'])?[ \t]*[:=][ \t]*(?:${VALUES.join("|")})`;
 
 const PLACEHOLDER = /(redacted_[a-p]{16})/;
 
@@ -85,7 +96,7 @@ export class Redactor {
     if (this.#fields.includes("")) throw new RangeError("unloop: a field to redact needs a name");
     this.#endings = secrets ? SECRET_NAMES : [];
     const names = [...this.#fields.map((name) => "\\b" + inAnySpelling(name)), ...this.#endings.map(inAnySpelling)];
-    const assignments = names.length > 0 ? [new RegExp(`(?:${names.join("|")})${ASSIGNMENT.source}`, "i")] : [];
+    const assignments = names.length > 0 ? [new RegExp(`(?:${names.join("|")})${ASSIGNMENT}`, "i")] : [];
     this.#patterns = [...assignments, ...(secrets ? SECRET_SHAPES : []), ...patterns].map(searching);
   }
 

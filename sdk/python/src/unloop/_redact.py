@@ -45,8 +45,17 @@ _SECRET_PATTERNS = (
     r"\bBearer ([A-Za-z0-9._~+/=-]{16,})",
     r"://[^\s:/@]*:([^\s/@]+)@",
 )
+_FLAT = r"""[^"'\\{}\[\]]|\\.|"(?:[^"\\\n]|\\.)*"|'[^'\n]*""" + "'"
+
+
+def _bracketed(depth: int) -> str:
+    return r"[{\[](?:" + _FLAT + ("|" + _bracketed(depth - 1) if depth > 1 else "") + r")*[}\]]"
+
+
+# The value is quoted, in escaped quotes, in brackets, or a word. Brackets that do not close hide the rest of the line.
 _ASSIGNMENT = (
-    r"""["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|"""
+    r"""(?:\\*["'])?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\+"((?:[^"\\\n]|\\+[^"\\\n])*)|"""
+    rf"({_bracketed(4)}|[{{\[].*)|"
     r"""((?:bearer |basic )?[^\s"'&,;=(){}\[\]][^\s"'&,;(){}\[\]]*))"""
 )
 _COVERED = ("args", "result", "text", "next_action_hint")
