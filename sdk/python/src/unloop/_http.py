@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import httpx
@@ -15,6 +15,7 @@ from ._wire import Ref, Sync, read_command, read_sync, token
 # These blame the events themselves, so sending them again cannot help.
 _REFUSED = (400, 409, 413, 422)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_MAX_IDLE = 256
 
 
 @functools.cache
@@ -22,22 +23,43 @@ def _system_trust() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+class _Connections:
+    """Keeps each connection in a client of its own: in one httpx pool, a request takes the square of their number."""
+
+    def __init__(self, connect: Callable[[], httpx.AsyncClient]) -> None:
+        self._connect = connect
+        self._idle = [connect()]
+
+    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        client = self._idle.pop() if self._idle else self._connect()
+        try:
+            return await client.request(method, path, **options)
+        finally:
+            if len(self._idle) < _MAX_IDLE:
+                self._idle.append(client)
+            else:
+                await client.aclose()
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+
 class HTTPTransport:
     def __init__(self, url: str, bearer: str, tls: ssl.SSLContext | None) -> None:
-        def connect() -> httpx.AsyncClient:
-            return httpx.AsyncClient(
+        self._connections = _Connections(
+            functools.partial(
+                httpx.AsyncClient,
                 base_url=url,
                 headers={"Authorization": f"Bearer {bearer}"} if bearer else {},
                 verify=tls or _system_trust(),
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
                 trust_env=httpx.URL(url).host not in _LOOPBACK,
             )
-
-        # A pool slows down with its size, so the many waits stay out of the one that calls go through.
-        self._requests, self._waits = connect(), connect()
+        )
 
     async def send(self, run: Ref, events: Sequence[Numbered]) -> Answer:
-        response = await self._requests.post(
+        response = await self._connections.request(
+            "POST",
             "/v1/events",
             content=b"[" + b",".join(event.body for event in events) + b"]",
             headers={"Content-Type": "application/json"},
@@ -53,7 +75,8 @@ class HTTPTransport:
 
     async def sync(self, run: Ref, after: int, labels: Mapping[str, str], wait: bool = False) -> Sync:
         seconds = POLL_SECONDS if wait else 0
-        response = await (self._waits if wait else self._requests).get(
+        response = await self._connections.request(
+            "GET",
             f"/v1/runs/{token(run.agent)}/{token(run.run)}/commands",
             params={"after": after, "wait": seconds, "label": [f"{key}={value}" for key, value in labels.items()]},
             timeout=REQUEST_SECONDS + seconds,
@@ -61,8 +84,7 @@ class HTTPTransport:
         return read_sync(_body(response))
 
     async def close(self) -> None:
-        await self._requests.aclose()
-        await self._waits.aclose()
+        await self._connections.close()
 
 
 def _body(response: httpx.Response) -> Any:
