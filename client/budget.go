@@ -90,6 +90,18 @@ func (r *Run) limits() event.Budget {
 	}
 }
 
+// usable leaves out the limits for which the detector would refuse the run's events.
+func usable(b event.Budget) event.Budget {
+	return event.Budget{Steps: inRange(b.Steps), Tokens: inRange(b.Tokens), CostUSD: inRange(b.CostUSD), Seconds: inRange(b.Seconds)}
+}
+
+func inRange[N int64 | float64](limit N) N {
+	if limit >= 0 && limit <= 1<<53 {
+		return limit
+	}
+	return 0
+}
+
 func tighter[N int64 | float64](a, b N) N {
 	if a == 0 || b == 0 {
 		return max(a, b)

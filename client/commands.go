@@ -187,7 +187,7 @@ func (r *Run) killLocally(kill event.Command) error {
 	kill.Agent, kill.Run, kill.Action = r.ref.Agent, r.ref.Run, event.Kill
 	r.cancel(&KilledError{kill})
 	if _, killed := errors.AsType[*KilledError](context.Cause(r.ctx)); killed {
-		r.end(event.OutcomeKilled, kill.Message)
+		r.end(event.Event{Outcome: event.OutcomeKilled, Reason: kill.Reason, Text: kill.Message})
 	}
 	return context.Cause(r.ctx)
 }

@@ -18,18 +18,19 @@ func (r *Run) End(err error) error {
 	} else if err != nil {
 		outcome = event.OutcomeFailure
 	}
-	r.end(outcome, "")
+	r.end(event.Event{Outcome: outcome})
 	r.cancel(ErrEnded)
 	return err
 }
 
-func (r *Run) end(outcome event.Outcome, text string) {
-	text = r.client.redactor.Text(text)
+func (r *Run) end(e event.Event) {
+	e.Text = r.client.redactor.Text(e.Text)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.outcome == "" {
 		r.flushResponse()
-		r.enqueue(&event.Event{Type: event.End, Outcome: outcome, Text: text, Grade: r.grade}, nil)
+		e.Type, e.Grade = event.End, r.grade
+		r.enqueue(&e, nil)
 	}
 }
 

@@ -51,7 +51,7 @@ func (x Exit) Call(ctx context.Context, reason string) (string, error) {
 	if err := context.Cause(run.ctx); err != nil {
 		return "", err
 	}
-	run.end(x.outcome, reason)
+	run.end(event.Event{Outcome: x.outcome, Text: reason})
 	return x.result, nil
 }
 

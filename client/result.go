@@ -53,10 +53,11 @@ func (r Result[R]) body() json.RawMessage {
 	case r.Err != nil:
 		return fmt.Appendf(nil, `{"error":%s}`, redact.Quote(r.Err.Error()))
 	}
-	if body, ok := encode(r.Value); ok {
-		return body
+	body, err := encode(r.Value)
+	if err != nil {
+		return redact.Quote(fmt.Sprintf("<%T that has no form in JSON>", r.Value))
 	}
-	return redact.Quote(fmt.Sprintf("%+v", r.Value))
+	return body
 }
 
 func capResult(body json.RawMessage, maxBytes int) json.RawMessage {
@@ -71,32 +72,4 @@ func asText(value json.RawMessage) string {
 		return redact.Unquote(value)
 	}
 	return string(value)
-}
-
-// embeddable turns a model's broken JSON into a string, so that the call can still be reported.
-func embeddable(value json.RawMessage) json.RawMessage {
-	switch {
-	case len(value) == 0:
-		return nil
-	case !json.Valid(value):
-		return redact.Quote(string(value))
-	}
-	return value
-}
-
-// encode returns a value as JSON. Bytes are read as text.
-func encode(value any) (json.RawMessage, bool) {
-	switch v := value.(type) {
-	case []byte:
-		return redact.Quote(string(v)), true
-	case json.RawMessage:
-		value = embeddable(v)
-	}
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if encoder.Encode(value) != nil {
-		return nil, false
-	}
-	return json.RawMessage(strings.TrimSuffix(out.String(), "\n")), true
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"os"
 	"strings"
@@ -57,7 +58,7 @@ type Run struct {
 	standing
 	response response
 	spending
-	writes  map[string]*write
+	writes  map[string][]*write
 	grade   *float64
 	outcome event.Outcome
 	endedAt time.Time
@@ -79,6 +80,9 @@ func (c *Client) Start(ctx context.Context, o RunOptions) (context.Context, *Run
 		client: c, options: o, began: time.Now(), numbered: !o.Shared,
 		ref:       event.Ref{Agent: o.Agent, Run: cmp.Or(o.Run, randomName())},
 		firstSync: make(chan struct{}), hurry: make(chan struct{}, 1),
+	}
+	if r.options.Budget = usable(o.Budget); r.options.Budget != o.Budget {
+		c.warn("part of a budget was left out", r.ref, fmt.Errorf("%+v has a limit that is not from 0 to 2^53", o.Budget))
 	}
 	r.ctx, r.cancel = context.WithCancelCause(context.WithValue(ctx, runKey{}, r))
 

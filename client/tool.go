@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/internal/redact"
 )
 
 // ToolOptions keep a tool from inviting loops. The zero value changes nothing.
@@ -55,8 +54,13 @@ func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
 	if run == nil {
 		return Result[R]{}, ErrNoRun
 	}
-	encoded, known := encode(args)
+	encoded, err := encode(args)
+	known := err == nil
 	call := event.Event{Type: event.Call, Tool: w.name, Args: encoded}
+	if string(encoded) == "{}" && !survivesJSON(args, encoded) {
+		// With all their fields unexported, different arguments would look like a repeat.
+		call.Args = nil
+	}
 	verdict, err := run.gate(ctx, &call)
 	if err != nil {
 		return Result[R]{}, err
@@ -67,8 +71,8 @@ func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
 
 	began := time.Now()
 	result := Result[R]{maxBytes: w.MaxResultBytes}
-	if attempt := func() (R, error) { return w.retry(ctx, args) }; w.Idempotent && known {
-		result.Value, result.Err = once(ctx, run, w.name+"\x00"+string(redact.Canonical(encoded)), attempt)
+	if attempt := func() (R, error) { return w.retry(ctx, run, args) }; w.Idempotent && known {
+		result.Value, result.Err = once(ctx, run.write(w.name, args, encoded), attempt)
 	} else {
 		result.Value, result.Err = attempt()
 	}
@@ -86,8 +90,11 @@ func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
 		step.Status, step.NextActionHint = event.StatusError, result.NextActionHint
 		step.Terminal, step.Retryable = kind.Terminal, kind.Retryable
 	}
-	step.Result = result.body()
-	if w.MaxResultBytes > 0 {
+	// A value with no form in JSON is reported as unknown.
+	if step.Result, _ = encode(result.Value); result.Err != nil {
+		step.Result = result.body()
+	}
+	if w.MaxResultBytes > 0 && step.Result != nil {
 		// A cut could split a secret, and redaction would not know the halves.
 		step.Result = capResult(run.client.redactor.JSON(step.Result), w.MaxResultBytes)
 	}
@@ -99,13 +106,13 @@ func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
 	return result, nil
 }
 
-func (w *wrapper[A, R]) retry(ctx context.Context, args A) (R, error) {
+func (w *wrapper[A, R]) retry(ctx context.Context, run *Run, args A) (R, error) {
 	for failures := 0; ; failures++ {
 		value, err := w.attempt(ctx, args)
 		if err == nil || failures >= w.Retries || !transient(err) {
 			return value, err
 		}
-		if !sleep(ctx, backoff(cmp.Or(max(w.Backoff, 0), 200*time.Millisecond), 30*time.Second, failures)) {
+		if !sleep(ctx, backoff(cmp.Or(max(w.Backoff, 0), 200*time.Millisecond), 30*time.Second, failures)) || run.awaitResume(ctx) != nil {
 			return value, err
 		}
 	}
@@ -155,37 +162,4 @@ func (w *wrapper[A, R]) attempt(ctx context.Context, args A) (value R, err error
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
 	}
-}
-
-// A write is one set of arguments to an idempotent tool. Whoever holds its turn may run it.
-type write struct {
-	turn  chan struct{}
-	value *any
-}
-
-func once[R any](ctx context.Context, r *Run, key string, attempt func() (R, error)) (value R, err error) {
-	r.mu.Lock()
-	if r.writes == nil {
-		r.writes = map[string]*write{}
-	}
-	if r.writes[key] == nil {
-		r.writes[key] = &write{turn: make(chan struct{}, 1)}
-	}
-	w := r.writes[key]
-	r.mu.Unlock()
-
-	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
-	case <-ctx.Done():
-		return value, context.Cause(ctx)
-	}
-	if w.value != nil {
-		value, _ = (*w.value).(R)
-		return value, nil
-	}
-	if value, err = attempt(); err == nil {
-		w.value = new(any(value))
-	}
-	return value, err
 }

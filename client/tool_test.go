@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/unloop/unloop/client"
 	"github.com/unloop/unloop/event"
+	"github.com/unloop/unloop/internal/fleet"
+	"github.com/unloop/unloop/internal/model"
 )
 
 func startRun(t *testing.T) (*rig, context.Context, *client.Run) {
@@ -109,6 +112,61 @@ func TestAnIdempotentWriteRunsOnce(t *testing.T) {
 	parallel.Wait()
 	if result, err := refund(ctx, map[string]int{"order": 18}); err != nil || result.Value != 2 {
 		t.Errorf("another order got %+v, %v", result, err)
+	}
+}
+
+func TestWritesThatOnlyEncodeAlikeBothHappen(t *testing.T) {
+	_, ctx, _ := startRun(t)
+	type order struct{ number int64 }
+	var refunds atomic.Int64
+	refund := client.Wrap("refund", func(context.Context, order) (int64, error) { return refunds.Add(1), nil }, client.ToolOptions{Idempotent: true})
+	for _, call := range []struct{ number, want int64 }{{17, 1}, {18, 2}, {17, 1}} {
+		if result, err := refund(ctx, order{call.number}); err != nil || result.Value != call.want {
+			t.Errorf("got %+v, %v", result, err)
+		}
+	}
+}
+
+func TestOddResultsAreRedactedAndBreakNothing(t *testing.T) {
+	r, ctx, run := startRun(t)
+	circular := map[string]any{}
+	circular["self"] = circular
+	odd := struct {
+		Password string
+		Mean     float64
+		Next     func()
+	}{"two words", math.NaN(), func() {}}
+	values := []any{odd, circular}
+	get := client.Wrap("get", func(_ context.Context, i int) (any, error) { return values[i], nil })
+	for i, want := range []string{`{"Password":"two words","Mean":"NaN","Next":null}`, "<map[string]interface {} that has no form in JSON>"} {
+		if result, err := get(ctx, i); err != nil || result.String() != want {
+			t.Errorf("got %v, %v", result, err)
+		}
+	}
+	if steps := r.stored(run, event.Tool); strings.Contains(string(steps[0].Result), "words") || steps[1].Result != nil {
+		t.Errorf("stored %s and %s", steps[0].Result, steps[1].Result)
+	}
+}
+
+func TestABudgetOutOfRangeLosesNoEvent(t *testing.T) {
+	r := newRig(t, false)
+	_, run := r.start(r.client(client.Options{}), client.RunOptions{Budget: event.Budget{Steps: 5, Tokens: math.MaxInt64, Seconds: -1}})
+	if got := r.stored(run, event.User)[0].Budget; *got != (event.Budget{Steps: 5}) || !strings.Contains(r.log.String(), "budget was left out") {
+		t.Errorf("stored %+v, and logged %s", got, r.log.String())
+	}
+}
+
+func TestALocalCapCallsForAPerson(t *testing.T) {
+	r := newRig(t, false)
+	ctx, run := r.start(r.client(client.Options{MaxSteps: 1}), client.RunOptions{})
+	tool, _ := lookup()
+	_, _ = tool(ctx, 1)
+	_, err := tool(ctx, 2)
+	wantKill(t, err, event.MaxSteps)
+	run.Grade(0)
+	report := r.await(run, "graded", func(report *model.RunReport) bool { return report.Counts.Events == 5 })
+	if report.LocalKill != event.MaxSteps || fleet.NeedsPerson(&report.Summary) != fleet.NeedCap {
+		t.Errorf("got %+v", report.Summary)
 	}
 }
 

@@ -18,7 +18,7 @@ const full = `{"agent":"claims","run":"r1","seq":7,"time":"2026-01-05T10:00:00.5
 	`"labels":{"a":"1","b":"2"},"batch":"b1","reply":true,"watch_only":true,"text":"hi","input_tokens":10,"output_tokens":2,` +
 	`"cost_usd":0,"auto":true,"tool":"get","call_id":"c1","args":{"id":12345678901234567890},"result":null,"result_bytes":3,` +
 	`"result_digest":"d","status":"error","terminal":true,"retryable":true,"next_action_hint":"h","duration_ms":1.5,` +
-	`"command":"x","outcome":"gave_up","grade":1}`
+	`"command":"x","outcome":"gave_up","reason":"max_steps","grade":1}`
 
 func TestEveryFieldSurvivesTheCodec(t *testing.T) {
 	e, err := event.Decode([]byte(full))

@@ -122,6 +122,8 @@ type Event struct {
 	Command string `json:"command,omitzero"`
 
 	Outcome Outcome `json:"outcome,omitzero"`
+	// Reason says why a client killed the run by itself, as at a local cap.
+	Reason Reason `json:"reason,omitzero"`
 	// Grade is the caller's own score of an ended run's answer, from 0 to 1.
 	Grade *float64 `json:"grade,omitzero"`
 }

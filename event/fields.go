@@ -105,8 +105,10 @@ func (e *Event) setField(quotedName, v jsontext.Value) (err error) {
 		e.Command, err = text(v)
 	case "outcome":
 		e.Outcome, err = oneOf(v, outcomes)
+	// Agents may have fields of these two names that mean something else; they are not ours to refuse.
+	case "reason":
+		e.Reason, _ = oneOf(v, Reasons())
 	case "grade":
-		// Agents may have a field of this name that means something else; it is not ours to refuse.
 		if grade, err := amount(v); err == nil {
 			e.Grade = &grade
 		}

@@ -86,6 +86,8 @@ func standingOf(run *model.Summary) string {
 		notes = append(notes, string(run.Standing.Reason), "not acknowledged")
 	case run.Standing != nil:
 		notes = append(notes, string(run.Standing.Reason))
+	case run.LocalKill != "":
+		notes = append(notes, "killed by its client", string(run.LocalKill))
 	case run.Outcome != "":
 		notes = append(notes, string(run.Outcome))
 	case run.Waiting:

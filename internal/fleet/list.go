@@ -40,7 +40,7 @@ func NeedsPerson(s *model.Summary) Need {
 	switch {
 	case s.State == event.Paused:
 		return NeedPaused
-	case kill != nil && IsCap(kill.Reason):
+	case kill != nil && IsCap(kill.Reason), IsCap(s.LocalKill):
 		return NeedCap
 	case kill != nil && kill.Reason == event.TerminalError && (kill.Retryable == nil || !*kill.Retryable):
 		return NeedTerminal
@@ -78,7 +78,7 @@ func (f *Filter) Matches(s *model.Summary) bool {
 		f.State != "" && s.State != f.State,
 		f.Task != "" && s.Task != f.Task,
 		f.Parent != nil && (s.Parent == nil || *s.Parent != *f.Parent),
-		f.Reason != "" && (s.Loop == nil || s.Loop.Reason != f.Reason) && (s.Stop == nil || s.Stop.Reason != f.Reason),
+		f.Reason != "" && s.LocalKill != f.Reason && (s.Loop == nil || s.Loop.Reason != f.Reason) && (s.Stop == nil || s.Stop.Reason != f.Reason),
 		f.Live && Finished(s),
 		f.Looped && s.Loop == nil,
 		f.Waiting && NeedsPerson(s) == "":

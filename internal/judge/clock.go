@@ -55,6 +55,12 @@ func (r *Run) advance(e *event.Event, at time.Time) {
 	if c.Over {
 		s.Outcome = e.Outcome
 	}
+	// A second end, as with a grade, need not repeat the reason.
+	if s.Outcome == event.OutcomeKilled {
+		s.LocalKill = cmp.Or(e.Reason, s.LocalKill)
+	} else {
+		s.LocalKill = ""
+	}
 	if at.IsZero() {
 		at = c.Own
 	}

@@ -119,7 +119,7 @@ func (r *Run) resume(wrong bool, at time.Time) bool {
 	s.Calls.abandon()
 	s.Clock.Heard, s.Clock.Own = s.Clock.Now, time.Time{}
 	if s.Outcome == event.OutcomeKilled {
-		s.Clock.Over, s.Outcome = false, ""
+		s.Clock.Over, s.Outcome, s.LocalKill = false, "", ""
 	}
 	for range maxSpared {
 		key, finding, _ := r.nextSetting(at)

@@ -28,6 +28,8 @@ type Summary struct {
 	State event.State `json:"state"`
 	// Outcome is set once the run has ended or gone silent. Under a standing kill it is killed.
 	Outcome event.Outcome `json:"outcome,omitzero"`
+	// LocalKill is the reason for which the agent's client killed the run by itself.
+	LocalKill event.Reason `json:"local_kill,omitzero"`
 	// Waiting is true after a wait event, until the next event.
 	Waiting bool `json:"waiting,omitzero"`
 	// Policy is the revision that the run started under, and Mode its mode now.

@@ -51,3 +51,15 @@ export function reminder(budget: Budget, used: Budget): string {
   }
   return "";
 }
+
+/** The detector would refuse every event that came with a part of a step, or with no end to its number. */
+export function checkBudget(budget: Budget): Budget {
+  const usable: Budget = {};
+  for (const kind of KINDS) {
+    const limit = budget[kind] ?? 0;
+    if (!(limit >= 0)) throw new RangeError(`unloop: a budget's ${kind} must be 0 or more, not ${limit}`);
+    if (limit > 0 && limit <= Number.MAX_SAFE_INTEGER)
+      usable[kind] = kind === "steps" || kind === "tokens" ? Math.ceil(limit) : limit;
+  }
+  return usable;
+}

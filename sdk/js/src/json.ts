@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Json } from "./wire.ts";
 
 /** Returns a copy of a value as JSON holds it, or undefined, for unknown, where it has no such form. */
@@ -11,9 +12,30 @@ export function toJson(value: unknown): Json | undefined {
 
 // Left to JSON, all maps, sets and errors would be {}, and different results would look the same.
 function spell(_name: string, value: unknown): unknown {
-  if (value instanceof Map || value instanceof Set) return [...value];
-  if (value instanceof Error || typeof value === "bigint") return String(value);
-  return value;
+  if (value instanceof Map || value instanceof Headers) {
+    // As members, their names can be redacted.
+    const entries: [unknown, unknown][] = [...value];
+    return entries.every(([name]) => typeof name === "string") ? Object.fromEntries(entries) : entries;
+  }
+  if (value instanceof Set) return [...value];
+  if (value instanceof Error || value instanceof RegExp || value instanceof URLSearchParams) return String(value);
+  if (typeof value === "bigint") return String(value);
+  return isOpaque(value) ? nameOf(value) : value;
+}
+
+/** An instance that shows nothing of itself, such as a Blob. */
+function isOpaque(value: unknown): value is object {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return false;
+  const kind = (value as { constructor?: { name: string } }).constructor?.name ?? "Object";
+  return Object.keys(value).length === 0 && kind !== "Object";
+}
+
+const opaqueNames = new WeakMap<object, string>();
+
+function nameOf(value: object): string {
+  const name = opaqueNames.get(value) ?? `<${value.constructor.name} ${letters(randomBytes(8))}>`;
+  opaqueNames.set(value, name);
+  return name;
 }
 
 export function isObject(value: Json | undefined): value is { [name: string]: Json } {

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
-import { sentence } from "./budget.ts";
+import { checkBudget, sentence } from "./budget.ts";
 import { cutEvent, cutResult, cutText } from "./cut.ts";
 import { EndedError, KilledError, UnavailableError } from "./errors.ts";
 import { toJson } from "./json.ts";
@@ -87,13 +87,14 @@ export class Run implements RunRef {
   #judged: Promise<unknown> = Promise.resolve();
   #failingOpen = false;
   #goal = "";
-  #ended: Pick<Event, "outcome" | "text"> | undefined;
+  #ended: Pick<Event, "outcome" | "reason" | "text"> | undefined;
   /** What the model's last words cost, after `give_up` or `escalate_to_human` had ended the run. */
   #lastWords: Partial<Event> | undefined;
 
   /** @internal */
   constructor(environment: Environment, options: RunOptions & { agent: string }) {
-    const { agent, version, task, labels, parent, budget, shared = false } = options;
+    const { agent, version, task, labels, parent, shared = false } = options;
+    const budget = options.budget && checkBudget(options.budget);
     this.agent = agent;
     this.run = options.run ?? randomName();
     this.#environment = environment;
@@ -217,12 +218,12 @@ export class Run implements RunRef {
   }
 
   /** @internal Sends the end, and leaves the run listening, so that a kill still reaches its last words. */
-  conclude(end: Pick<Event, "outcome" | "text" | "grade">): void {
-    const { outcome, text, grade } = end;
+  conclude(end: Pick<Event, "outcome" | "reason" | "text" | "grade">): void {
+    const { outcome, reason, text, grade } = end;
     // Once the run has ended, only a grade or the cost of the last words is worth another event.
     if (this.#ended && grade === undefined && !this.#lastWords) return;
     this.#flushResponse();
-    this.#ended ??= { outcome: this.link.standing.kill ? "killed" : outcome, text };
+    this.#ended ??= { outcome: this.link.standing.kill ? "killed" : outcome, reason, text };
     this.link.publish(this.#prepare({ ...this.#lastWords, ...this.#ended, type: "end", grade }));
     this.#lastWords = undefined;
   }
@@ -338,6 +339,6 @@ export class Run implements RunRef {
     const kill = this.#ended ? undefined : this.#meter.overrun(nextSteps, this.#failingOpen);
     if (!kill) return;
     this.link.standing.killLocally(kill);
-    this.conclude({ text: kill.message });
+    this.conclude({ reason: kill.reason, text: kill.message });
   }
 }

@@ -189,13 +189,16 @@ async function withRetries<Value>(run: Run, call: Call<Value>, signal: AbortSign
   }
 }
 
+// Node fires a longer timer at once.
+const MAX_TIMER_MS = 2 ** 31;
+
 async function attempt<Value>(run: Run, call: Call<Value>, stop: AbortSignal): Promise<Awaited<Value>> {
   stop.throwIfAborted();
   const { timeoutMs } = call.options;
   const timeout = new AbortController();
   const expire = () =>
     timeout.abort(new ToolError(`${call.tool} timed out after ${timeoutMs} ms`, { transient: true }));
-  const timer = timeoutMs ? setTimeout(expire, timeoutMs) : undefined;
+  const timer = timeoutMs && timeoutMs < MAX_TIMER_MS ? setTimeout(expire, timeoutMs) : undefined;
   const signal = AbortSignal.any([stop, timeout.signal]);
   try {
     return await unlessAborted(Promise.resolve(scope.run({ run, call }, () => call.execute({ signal }))), signal);

@@ -91,6 +91,7 @@ export interface Event {
   duration_ms?: number;
   command?: string;
   outcome?: Outcome;
+  reason?: Reason;
   grade?: number;
 }
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { connect } from "@nats-io/transport-node";
 import { KilledError, Recording, ToolError, Unloop, giveUp, wrapTool } from "unloop";
@@ -114,7 +115,7 @@ test("no value makes an event that is refused", async () => {
     assert.equal((await stepsOf(() => wrapTool("echo", (value) => value)(value))).length, 1);
   }
   const [step] = await stepsOf(() => wrapTool("odd", () => [new Map([["a", 2n ** 64n]]), new Set([1])])({}));
-  assert.deepEqual(step?.result, [[["a", "18446744073709551616"]], [1]]);
+  assert.deepEqual(step?.result, [{ a: "18446744073709551616" }, [1]]);
   assert.equal(unloop.stats.dropped, 0);
 });
 
@@ -168,4 +169,44 @@ test("a file that is no recording is refused by its line", async () => {
   ] as const) {
     await assert.rejects(Recording.load(scratchFile("bad", content)), message);
   }
+});
+
+test("writes that JSON would make alike both happen", async () => {
+  let uploads = 0;
+  const upload = wrapTool("upload", () => ++uploads, { idempotent: true });
+  const file = new Blob(["a"]);
+  await unloop.run(async () => {
+    for (const body of [file, new Blob(["b"]), file, new URLSearchParams("a=1"), new URLSearchParams("a=2")])
+      await upload({ body });
+  });
+  assert.equal(uploads, 4);
+});
+
+test("a timeout of Infinity is none", async () => {
+  const slow = wrapTool("slow", () => sleep(20, "done"), { timeoutMs: Infinity });
+  assert.equal(await unloop.run(() => slow({})), "done");
+});
+
+test("a secret in a Map or in Headers is hidden", async () => {
+  const login = wrapTool("login", () => [new Map([["ssn", "hunter2"]]), new Headers({ cookie: "hunter2" })]);
+  const [step] = await stepsOf(() => login({}));
+  assert.match(JSON.stringify(step?.result), /^\[{"ssn":"redacted_\w+"},{"cookie":"redacted_\w+"}]$/);
+});
+
+test("a computed budget loses no event", async () => {
+  const run = await unloop.run({ budget: { steps: 10 / 3, tokens: Infinity } }, (run) => run);
+  assert.deepEqual((await detector.finished(run))[0]?.budget, { steps: 4 });
+  assert.throws(() => unloop.start({ budget: { seconds: -3 } }), /seconds must be 0 or more, not -3/);
+});
+
+test("a kill at a local cap gives the detector its reason", async () => {
+  const ref = { agent: "default", run: "capped" };
+  const capped = new Unloop({ nats, maxSteps: 1, ...PATIENT });
+  const echo = wrapTool("echo", (n: number) => n);
+  await assert.rejects(
+    capped.run(ref, async () => [await echo(1), await echo(2)]),
+    KilledError,
+  );
+  assert.partialDeepStrictEqual(endOf(await detector.finished(ref)), { outcome: "killed", reason: "max_steps" });
+  await capped.close();
 });

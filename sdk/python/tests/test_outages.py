@@ -60,6 +60,7 @@ def test_the_token_cap_stops_a_model_that_calls_no_tool(detector, agent):
         run.responded("Thinking.", input_tokens=60)
         run.check()
     assert detector.only_run(agent)["outcome"] == "killed"
+    assert detector.only_run(agent)["local_kill"] == "max_tokens"
 
 
 def test_a_terminal_error_ends_the_run_without_a_detector(down):
@@ -109,6 +110,20 @@ def test_a_run_outlives_a_restart_and_hears_commands_again(binary, tmp_path, way
         unloop.tool(pytest.fail)("a kill must hold while the detector is down")
 
 
+def test_closing_sends_the_backlog_to_a_detector_that_is_back(binary, tmp_path):
+    first = Detector(binary, tmp_path)
+    first.stop()
+    client = unloop.Client("a", url=first.url, deadline=PATIENCE)
+    with client.run("r"):
+        echo("during")
+    second = Detector(binary, tmp_path, http=first.url.partition("//")[2])
+    try:
+        client.close()
+        assert (client.stats.dropped, second.report("a", "r")["outcome"]) == (0, "success")
+    finally:
+        second.stop()
+
+
 def test_a_token_is_sent_and_a_wrong_one_is_named(binary, tmp_path, caplog):
     command = [binary, "token", "a", "--role", "agent", "--tokens", tmp_path / "tokens.yaml"]
     token = subprocess.run(command, check=True, capture_output=True, text=True, env=clean_environment()).stdout.strip()
@@ -125,14 +140,16 @@ def test_a_token_is_sent_and_a_wrong_one_is_named(binary, tmp_path, caplog):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_client_works_after_a_fork(client, detector, agent):
     def work():
+        assert unloop.current() is None
         with client.run():
             echo("hello")
 
-    work()
-    child = multiprocessing.get_context("fork").Process(target=work)
-    child.start()
-    child.join(PATIENCE)
-    child.kill()
+    with client.run():
+        echo("parent")
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start()
+        child.join(PATIENCE)
+        child.kill()
     assert [run["outcome"] for run in detector.runs(agent)] == ["success"] * 2
 
 

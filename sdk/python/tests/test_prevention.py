@@ -1,11 +1,14 @@
 import asyncio
+import collections
 import contextvars
+import functools
 import json
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic import SecretStr
 from support import PATIENCE, clean_environment
 
 import unloop
@@ -75,6 +78,7 @@ def test_a_large_result_is_capped_without_splitting_a_secret(client, detector, a
     with client.run():
         result = unloop.tool(max_result_bytes=1000)(lambda: text)()
     assert len(result) < 1000 and result.startswith("aaa") and result.endswith("zzz")
+    assert "sk-xxx" in result
     assert "sk-x" not in json.dumps(detector.events(agent))
 
 
@@ -96,6 +100,51 @@ def test_an_idempotent_write_happens_once_in_a_run(client):
     with client.run():
         refund("A")
     assert refunds == ["A", "B", "A"]
+
+
+def test_writes_that_only_print_alike_both_happen(client):
+    stored = []
+
+    @unloop.tool(idempotent=True)
+    def store(keys):
+        stored.append(keys.pop().get_secret_value())
+
+    with client.run():
+        for key in ("old", "new", "new"):
+            store([SecretStr(key)])
+    assert stored == ["old", "new"]
+
+
+def test_an_error_with_its_own_constructor_gets_the_hint(client):
+    class NoOrderError(unloop.ToolError):
+        def __init__(self, shop, number):
+            super().__init__(f"{shop} has no order {number}")
+
+    with client.run():
+        result = unloop.tool(next_action_hint="Ask.")(failing(NoOrderError("Oslo", 7)))()
+    assert result == {"error": "Oslo has no order 7", "next_action_hint": "Ask."}
+
+
+def test_an_async_tool_behind_a_sync_decorator_is_refused(client):
+    async def fetch():
+        pytest.fail("ran unguarded")
+
+    with pytest.raises(TypeError, match="fetch is async"), client.run():
+        unloop.tool(functools.wraps(fetch)(lambda: fetch()))()
+
+
+def test_a_named_tuples_secret_is_hidden(client, detector, agent):
+    with client.run():
+        unloop.tool(lambda: collections.namedtuple("Login", "user password")("app", "hunter2"))()
+    assert detector.events(agent, "tool")[0]["result"]["password"].startswith("redacted_")
+
+
+def test_a_computed_budget_loses_no_event(client, detector, agent):
+    with client.run(budget=unloop.Budget(steps=10 / 3, tokens=float("inf"))) as run:
+        assert run.budget.steps == 4
+    assert detector.events(agent)[0]["budget"] == {"steps": 4}
+    with pytest.raises(ValueError, match="seconds must be 0 or more, not -3"):
+        unloop.Budget(seconds=-3)
 
 
 def test_an_inline_tool_stays_on_its_thread(client):

@@ -191,7 +191,7 @@ def test_large_and_odd_values_are_accepted(client, detector, agent):
         deep = [deep]
     circular.append(circular)
     with client.run(labels={"plan": "watched"}):
-        for value in ("é" * (1 << 20), deep, circular, float("nan"), b"\xff", "\ud800", object(), {1: {2}}):
+        for value in ("é" * (1 << 20), deep, circular, float("nan"), b"\xff", "\ud800", object(), {1: {2}}, 10**5000):
             assert echo(value) is value
     steps = detector.events(agent, "tool")
-    assert (len(steps), steps[0]["result_bytes"]) == (8, 2 << 20)
+    assert (len(steps), steps[0]["result_bytes"]) == (9, 2 << 20)

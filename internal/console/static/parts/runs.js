@@ -16,7 +16,7 @@ function status(run) {
 }
 
 function trouble(run) {
-  const reason = run.standing?.reason ?? run.loop?.reason ?? run.stop?.reason;
+  const reason = run.standing?.reason ?? run.local_kill ?? run.loop?.reason ?? run.stop?.reason;
   const tool = run.standing?.evidence?.tool ?? run.loop?.tool;
   return reason ? [reasonName(reason), tool && h(".sub", code(tool))] : h("span.dim", "–");
 }

@@ -14,6 +14,7 @@ function headline(run) {
     const unheard = !(run.acked >= standing.n) && `The agent has not acknowledged the ${standing.action}, so it may still be at work.`;
     return { tone, title: standing.by ? [verb, " by ", name(standing.by)] : `${verb}: ${reason(standing)}`, more: unheard };
   }
+  if (run.local_kill) return { tone: "bad", title: `Killed by its own client: ${reason({ reason: run.local_kill })}` };
   if (stop?.wrong) return { tone: "plain", title: "Its kill was marked as wrong" };
   if (shadowStop(run)) {
     const why = run.watch_only ? "It is only watched, so no command can reach it." : "Its agent's mode kept the command from being delivered.";

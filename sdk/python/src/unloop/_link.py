@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import random
 import time
@@ -58,6 +59,8 @@ class Link:
         self._gates: set[Outgoing] = set()
         self._seq = 0
         self._sending = False
+        self._failed_attempts = 0
+        self._hurry = asyncio.Event()
         self._closed_at: float | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._listener: asyncio.Task[None] | None = None
@@ -119,7 +122,10 @@ class Link:
             return self.commands.take(lambda command: not (command.blocked and self._gates))
 
     async def drain(self, timeout: float) -> None:
-        await self.monitor.until(lambda: not self._sending or self.outage, timeout, blocking=True)
+        """Try once more to send what is queued, even in an outage: the detector may be back, or only slow."""
+        failed = self._failed_attempts
+        self._carrier.soon(self._hurry.set)
+        await self.monitor.until(lambda: not self._sending or self._failed_attempts > failed, timeout, blocking=True)
 
     def close(self) -> None:
         """Stop listening. Events that are still queued go on trying for a while."""
@@ -148,13 +154,16 @@ class Link:
                 await self._send_batch()
                 failures = 0
             except Exception as error:
+                self._failed_attempts += 1
                 self._lose_touch(f"{type(error).__name__}: {error}".removesuffix(": "))
                 if self._closed_at and time.monotonic() > self._closed_at + _LINGER_SECONDS:
                     self.abandon()
                     self._sending = False
                     return
                 failures += 1
-                await asyncio.sleep(_backoff(failures))
+                with contextlib.suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._hurry.wait(), _backoff(failures))
+                self._hurry.clear()
                 continue
             with self.monitor.lock:
                 if not self._outbox:

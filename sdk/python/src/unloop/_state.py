@@ -16,6 +16,7 @@ from ._redact import Redaction
 from ._responses import Call, Responses
 from ._tally import Tally, log
 from ._wire import Budget, Command, Outcome, plain
+from ._writes import Writes
 
 # These hold while failing open, for a run with no other cap.
 _FALLBACK = Budget(steps=1000, tokens=50_000_000)
@@ -48,7 +49,7 @@ class RunState:
         # What give_up or escalate_to_human answered, and how many calls the model has made since.
         self.farewell = ""
         self.late_calls = 0
-        self.writes: dict[object, Any] = {}
+        self.writes = Writes()
         self._budget, self._parent = budget, parent
         self._began = time.monotonic()
         self._tokens = 0
@@ -112,6 +113,8 @@ class RunState:
             if self.outcome is None or fields:
                 self._flush_response()
                 self.outcome = self.outcome or outcome
+                if self.outcome == "killed" and self._local_kill:
+                    fields["reason"], text = self._local_kill.reason, self._local_kill.message
                 self.emit("end", outcome=self.outcome, text=text, **fields)
 
     def killed(self) -> Killed | None:

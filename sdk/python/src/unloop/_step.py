@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,16 @@ _MAX_LATE_CALLS = 8
 _MAX_ASKS = 3
 
 current_step: ContextVar[Step | None] = ContextVar("unloop.step", default=None)
+
+
+def _leave_run() -> None:
+    current_state.set(None)
+    current_step.set(None)
+
+
+# The thread that carries a run does not survive a fork, and a pool's worker outlives the run that forked it.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_run)
 
 
 @contextlib.contextmanager
@@ -61,6 +72,8 @@ class Step:
         # A wrapped tool that runs under an adapter's step leaves its failure here, and reports nothing itself.
         self.failure: Exception | None = None
         self.wrapped = False
+        # Stands in the event for a result that the wrapper has cut.
+        self.reported: Any = None
         self._blocking = blocking
         self._fields: dict[str, Any] = {"tool": self.tool, "call_id": self.call_id, "batch": batch}
         # Copied now, for a tool may change its arguments.
@@ -179,7 +192,7 @@ class Step:
         else:
             fields = {"duration_ms": round((time.monotonic() - self._began) * 1000, 3)}
         if result is not UNKNOWN:
-            fields |= {"result": result, "status": "error" if failed or self.failure else "ok"}
+            fields |= {"result": self.reported or result, "status": "error" if failed or self.failure else "ok"}
         if isinstance(self.failure, ToolError):
             fields["next_action_hint"] = self.failure.next_action_hint
         if isinstance(self.failure, TerminalError):

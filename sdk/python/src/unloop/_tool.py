@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import random
@@ -18,13 +17,12 @@ from ._state import RunState, current_state
 from ._step import Step, current_step, failure_result
 from ._tally import log
 from ._waiting import Monitor, finish
-from ._wire import canonical, plain
+from ._wire import plain
 
 P = ParamSpec("P")
 
 _MAX_BACKOFF_SECONDS = 30
 _MAX_SWALLOWED_KILLS = 3
-_RUNNING = object()
 # What frameworks pass to a tool beside the model's arguments.
 _CONTEXTS = ("RunContext", "RunContextWrapper", "ToolRuntime")
 
@@ -126,12 +124,12 @@ class _Wrapper:
     async def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state, outer = current_state.get(), current_step.get()
         named = self._named(args, kwargs)
-        work = functools.partial(self._function, *args, **kwargs)
+        work = functools.partial(self._outright, args, kwargs)
         if state is None:
             if not self._warned:
                 self._warned = True
                 log.warning("unloop: %s was called outside a run, so nothing guards it", self.name)
-            return await self._once(None, named, work, ())
+            return self._capped(await self._once(None, named, work, ()))
         if outer is None:
             try:
                 return await self._step(state, named, work)
@@ -142,10 +140,10 @@ class _Wrapper:
                 raise
         if outer.wrapped:
             # Another tool called this one, not the model.
-            return await self._once(state, named, work, outer.passing)
+            return self._capped(await self._once(state, named, work, outer.passing))
         outer.wrapped = True
         try:
-            return await self._once(state, named, work, outer.passing)
+            return self._capped(await self._once(state, named, work, outer.passing), outer)
         except ToolError as error:
             outer.failure = error
             return failure_result(error)
@@ -164,6 +162,7 @@ class _Wrapper:
             result = await step.execute(attempts, inline=self.blocking and self._options.inline)
         except Exception as error:
             return _wording.with_notices(*await step.fail(error))
+        result = self._capped(result, step)
         return _wording.with_notices(result, await step.finish(result))
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -171,35 +170,35 @@ class _Wrapper:
             bound = self._signature.bind(*args, **kwargs).arguments
         except TypeError:
             # The call will fail, and arguments that do not fit are a common loop: report them as they came.
-            return plain({**dict(enumerate(args)), **kwargs})
+            return {**dict(enumerate(args)), **kwargs}
         named: dict[str, Any] = {}
         for name, value in bound.items():
             if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
                 named |= value
             elif name not in ("self", "cls") and not any(kind.__name__ in _CONTEXTS for kind in type(value).__mro__):
                 named[name] = value
-        return plain(named)
+        return named
 
     async def _once(
         self, state: RunState | None, named: Any, work: Callable[[], Any], passing: tuple[type[BaseException], ...]
     ) -> Any:
         if state is None or not self._options.idempotent:
-            return self._capped(state, await self._retry(state, work, passing))
-        key = (self.name, canonical(named))
+            return await self._retry(state, work, passing)
+        with state.lock:
+            write = state.writes.find(self.name, named)
         while True:
             with state.lock:
-                if key not in state.writes:
-                    state.writes[key] = _RUNNING
+                if write.done:
+                    return write.result
+                if not write.running:
+                    write.running = True
                     break
-                if state.writes[key] is not _RUNNING:
-                    return state.writes[key]
-            await state.link.monitor.until(lambda: state.writes.get(key) is not _RUNNING, None, self.blocking)
+            await state.link.monitor.until(lambda: not write.running, None, self.blocking)
         try:
-            state.writes[key] = self._capped(state, await self._retry(state, work, passing))
-            return state.writes[key]
+            write.result, write.done = await self._retry(state, work, passing), True
+            return write.result
         finally:
-            if state.writes[key] is _RUNNING:
-                del state.writes[key]
+            write.running = False
             state.link.monitor.notify()
 
     async def _retry(
@@ -224,7 +223,7 @@ class _Wrapper:
             monitor = state.link.monitor if state else Monitor()
             await monitor.until(lambda: state and state.killed(), random.uniform(longest / 2, longest), self.blocking)
             if state:
-                state.raise_if_killed()
+                await state.obey(self.blocking)
 
     def _classify(self, error: Exception) -> Exception:
         """Turn a failure that the options speak of into a ToolError."""
@@ -233,8 +232,9 @@ class _Wrapper:
         if isinstance(error, ToolError):
             if error.next_action_hint or not hint:
                 return error
-            hinted = copy.copy(error)
-            hinted.next_action_hint = hint
+            # Tools may share the error, and copy.copy would call a subclass's constructor with the wrong arguments.
+            hinted = type(error).__new__(type(error), *error.args)
+            vars(hinted).update(vars(error), next_action_hint=hint)
             return hinted
         message = failure_result(error)["error"]
         if isinstance(error, options.terminal_on):
@@ -244,9 +244,18 @@ class _Wrapper:
             return TransientError(message, next_action_hint=hint)
         return ToolError(message, next_action_hint=hint) if hint else error
 
-    def _capped(self, state: RunState | None, result: Any) -> Any:
+    def _capped(self, result: Any, step: Step | None = None) -> Any:
         limit = self._options.max_result_bytes
-        if not limit or "result_bytes" not in _cut.cut_result(data := plain(result), limit):
+        if not limit or "result_bytes" not in (cut := _cut.cut_result(data := plain(result), limit)):
             return result
-        # A cut could split a secret, and redaction would not know the halves.
-        return _cut.cut_result(state.settings.redaction._value(data) if state else data, limit)["result"]
+        if step:
+            # The cut could split a secret, and redaction would not know the halves.
+            step.reported = _cut.cut_result(step.state.settings.redaction._value(data), limit)["result"]
+        return cut["result"]
+
+    def _outright(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._function(*args, **kwargs)
+        if self.blocking and inspect.iscoroutine(result):
+            result.close()
+            raise TypeError(f"{self.name} is async behind a decorator that is not; put unloop.tool below that one")
+        return result

@@ -18,6 +18,9 @@ Outcome = Literal["success", "failure", "gave_up", "escalated", "killed"]
 MAX_NAME_BYTES = 256
 MAX_DEPTH = 190
 
+_MAX_NUMBER = 2**53
+# Python refuses to print a much longer integer in decimal.
+_MAX_INT_BITS = 2000
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _NIBBLES = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 
@@ -37,6 +40,14 @@ class Budget:
     tokens: int = 0
     cost_usd: float = 0
     seconds: float = 0
+
+    def __post_init__(self) -> None:
+        for unit, limit in vars(self).items():
+            if not limit >= 0:
+                raise ValueError(f"a budget's {unit} must be 0 or more, not {limit!r}")
+            # The detector would refuse every event that came with a part of a step, or with no end to its number.
+            usable = 0 if limit > _MAX_NUMBER else math.ceil(limit) if unit in ("steps", "tokens") else float(limit)
+            object.__setattr__(self, unit, usable)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,14 +137,18 @@ def _plain(value: Any, depth: int) -> Any:
         raise _TooDeepError
     if isinstance(value, enum.Enum):
         return _plain(value.value, depth + 1)
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, str):
         return value
+    if isinstance(value, int):
+        return value if value.bit_length() <= _MAX_INT_BITS else hex(value)
     if isinstance(value, float):
         if not math.isfinite(value):
             return str(value)
         return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
     if isinstance(value, Mapping):
         return {str(name): _plain(member, depth + 1) for name, member in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return _plain(value._asdict(), depth)
     if isinstance(value, list | tuple):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, set | frozenset):
