@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ const maxNumber = 1 << 53
 // and null stands for absent everywhere but in args and result.
 func (e *Event) setField(quotedName, v jsontext.Value) (err error) {
 	key := quotedName[1 : len(quotedName)-1]
-	if bytes.ContainsFunc(key, func(r rune) bool { return r == '\\' || 'A' <= r && r <= 'Z' }) {
+	if slices.ContainsFunc(key, func(c byte) bool { return c == '\\' || 'A' <= c && c <= 'Z' }) {
 		key = []byte(strings.ToLower(unquote(quotedName)))
 	}
 	switch string(key) {

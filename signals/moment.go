@@ -44,9 +44,16 @@ type workspace struct {
 
 var moments = sync.Pool{New: func() any { return &moment{workspace: new(workspace)} }}
 
+// manyWordsBytes is the size from which a result is looked up all over the run's memory.
+const manyWordsBytes = 256
+
 func begin(s *State, e *event.Event, at Place, c *Config) *moment {
 	m := moments.Get().(*moment)
 	*m = moment{state: s, run: &s.run, config: c, event: e, place: at, workspace: m.workspace}
+	if len(e.Result) >= manyWordsBytes {
+		s.phrases.Warm()
+		s.words.Warm()
+	}
 	if e.Type == event.Call || e.Type == event.Tool {
 		m.tool = c.tool(m.toolName().String())
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -132,9 +133,13 @@ func (p *partition) remember(r *run) {
 // settle waits for the cache's decision, which comes later than Set returns, and finds the refused a bed.
 // Without the wait, a late arrival could stand in the cache in place of a newer copy of its run.
 func (p *partition) settle(runs ...*run) {
+	// A run that is there already has been renewed in place.
+	if !slices.ContainsFunc(runs, p.notCached) {
+		return
+	}
 	p.cache.Wait()
 	for _, r := range runs {
-		if cached, _ := p.cache.Get(string(r.record.Key)); cached == r {
+		if !p.notCached(r) {
 			continue
 		}
 		p.metrics.cacheRefusals.Inc()
@@ -143,6 +148,11 @@ func (p *partition) settle(runs ...*run) {
 		p.runs.guests[p.runs.nextBed] = r
 		p.runs.nextBed = (p.runs.nextBed + 1) % guestBeds
 	}
+}
+
+func (p *partition) notCached(r *run) bool {
+	cached, _ := p.cache.Get(string(r.record.Key))
+	return cached != r
 }
 
 func (p *partition) evictGuest(key store.Key) {

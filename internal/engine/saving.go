@@ -17,10 +17,10 @@ import (
 const (
 	// saveGap lets urgent summaries gather, so that a run that is over in a moment is written once.
 	saveGap   = 25 * time.Millisecond
-	saveEvery = 250 * time.Millisecond
-	// catchUpQuota is how many summaries that can wait a partition stores each saveEvery. Under load
-	// they grow older, in place of costing a write for each event.
-	catchUpQuota = 12
+	saveEvery = 500 * time.Millisecond
+	// Each saveEvery, a partition stores catchUpQuota of the summaries that can wait, or one in catchUpShare
+	// if that is more. Under load they grow older, in place of costing a write for each event.
+	catchUpQuota, catchUpShare = 12, 256
 	// maxUnsaved holds up the reader until the summaries are stored.
 	maxUnsaved = 1024
 	maxBehind  = 1 << 16
@@ -147,7 +147,8 @@ func (p *partition) recoverCheckpoint(ctx context.Context, sent store.Checkpoint
 }
 
 func (p *partition) gather(how thoroughness) ([]*run, []*store.Record) {
-	quota := map[thoroughness]int{routine: catchUpQuota, everything: maxBehind, handover: maxUnsaved / 8}[how]
+	catchUp := max(catchUpQuota, len(p.runs.behind)/catchUpShare)
+	quota := map[thoroughness]int{routine: catchUp, everything: maxBehind, handover: maxUnsaved / 8}[how]
 	quota = min(quota, len(p.runs.behind))
 	for _, key := range p.runs.behind[:quota] {
 		// An evicted run's summary catches up when the run is rebuilt, at its next event or timer.

@@ -54,6 +54,20 @@ func (s *Set) Has(hash uint64) bool {
 	return false
 }
 
+// Warm reads the set into the processor's cache. Many lookups to come would each wait for memory in turn,
+// where these reads overlap. The result means nothing, but without one the compiler would drop them.
+//
+//go:noinline
+func (s *Set) Warm() (sum uint64) {
+	const cellsPerLine = 8
+	for _, filter := range s.filters {
+		for i := 0; i < len(filter); i += cellsPerLine {
+			sum += filter[i]
+		}
+	}
+	return sum
+}
+
 // Add adds the hashes, whose order makes no difference, and keeps the set within maxBytes.
 // Of more hashes than the set holds, it keeps a sample.
 func (s *Set) Add(hashes []uint64, maxBytes int) {
