@@ -33,12 +33,18 @@ func encode(value any) (json.RawMessage, error) {
 	case json.RawMessage:
 		value = embeddable(v)
 	}
-	encoded, err := jsonv2.Marshal(value, jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), oddValues)
+	encoded, err := jsonv2.Marshal(value, asUsual)
+	if err != nil {
+		// Looking at each value takes several times as long, so it waits until it is needed.
+		encoded, err = jsonv2.Marshal(value, asUsual, oddValues)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return encoded, nil
 }
+
+var asUsual = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 
 // oddValues keeps one NaN or callback from costing the model the whole of a result.
 var oddValues = jsonv2.WithMarshalers(jsonv2.MarshalToFunc(func(out *jsontext.Encoder, pointer any) error {

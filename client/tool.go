@@ -89,10 +89,10 @@ func (w *wrapper[A, R]) call(ctx context.Context, args A) (Result[R], error) {
 		result.NextActionHint = cmp.Or(kind.NextActionHint, w.NextActionHint)
 		step.Status, step.NextActionHint = event.StatusError, result.NextActionHint
 		step.Terminal, step.Retryable = kind.Terminal, kind.Retryable
-	}
-	// A value with no form in JSON is reported as unknown.
-	if step.Result, _ = encode(result.Value); result.Err != nil {
 		step.Result = result.body()
+	} else {
+		// A value with no form in JSON is reported as unknown.
+		step.Result, _ = encode(result.Value)
 	}
 	if w.MaxResultBytes > 0 && step.Result != nil {
 		// A cut could split a secret, and redaction would not know the halves.

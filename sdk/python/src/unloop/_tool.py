@@ -184,8 +184,7 @@ class _Wrapper:
     ) -> Any:
         if state is None or not self._options.idempotent:
             return await self._retry(state, work, passing)
-        with state.lock:
-            write = state.writes.find(self.name, named)
+        write = state.writes.find(self.name, named)
         while True:
             with state.lock:
                 if write.done:

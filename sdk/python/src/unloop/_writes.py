@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,15 +23,19 @@ class Write:
 class Writes:
     def __init__(self) -> None:
         self._by_json: dict[tuple[str, str], list[Write]] = {}
+        # Not the run's lock: copying large arguments would hold up the thread that all runs share.
+        self._lock = threading.Lock()
 
     def find(self, tool: str, args: Mapping[Any, Any]) -> Write:
         """Return the write with these arguments. Equal JSON is not enough, for it leaves out what a secret holds."""
-        alike = self._by_json.setdefault((tool, canonical(plain(args))), [])
-        for write in alike:
-            if _equal(write.args, args):
-                return write
-        alike.append(Write({name: _snapshot(value) for name, value in args.items()}))
-        return alike[-1]
+        key = (tool, canonical(plain(args)))
+        with self._lock:
+            alike = self._by_json.setdefault(key, [])
+            for write in alike:
+                if _equal(write.args, args):
+                    return write
+            alike.append(Write({name: _snapshot(value) for name, value in args.items()}))
+            return alike[-1]
 
 
 def _equal(one: Any, other: Any) -> bool:
