@@ -77,6 +77,9 @@ const (
 // UseProfile gives the run its agent's profile, before its first event. The profile may be nil.
 func (s *State) UseProfile(p *FrozenProfile) { s.run.Profile = p }
 
+// Profile returns what UseProfile was given.
+func (s *State) Profile() *FrozenProfile { return s.run.Profile }
+
 // observation returns nil if the run has nothing to teach.
 func (s *State) observation(e *event.Event) *Observation {
 	run := &s.run

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/unloop/unloop/internal/pack"
 	"github.com/unloop/unloop/signals/internal/memory"
 )
 
@@ -80,21 +79,6 @@ func (s *State) Size() int {
 		size += int(unsafe.Sizeof(scope)) + (cap(scope.Args)+cap(scope.Results))*(int(unsafe.Sizeof(part{}))+maxNameBytes/4)
 	}
 	return size
-}
-
-var runCodec = pack.For[run]()
-
-// Pack appends the state to b, in a form that only this process can read. The profile, which runs share, is not copied.
-func (s *State) Pack(b []byte) ([]byte, *FrozenProfile) {
-	return runCodec.Append(s.words.Append(s.phrases.Append(b)), &s.run), s.run.Profile
-}
-
-// Unpack fills a zero State with what Pack returned.
-func (s *State) Unpack(data []byte, profile *FrozenProfile) {
-	s.phrases, data, _ = memory.Parse(data)
-	s.words, data, _ = memory.Parse(data)
-	runCodec.Read(data, &s.run)
-	s.run.Profile = profile
 }
 
 // snapshotFormat is a snapshot's first byte. After it come the two memories, and the rest as JSON.

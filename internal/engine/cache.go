@@ -10,40 +10,30 @@ import (
 	"github.com/dgraph-io/ristretto/v2"
 
 	"github.com/unloop/unloop/event"
-	"github.com/unloop/unloop/internal/judge"
 	"github.com/unloop/unloop/stream"
 )
 
 const (
 	// runOverhead is the heap that a cached run takes beside the judge's state.
 	runOverhead = 1 << 10
-	// A run leaves the cache when it has not been saved for this long.
-	liveTTL, endedTTL = 2 * time.Hour, 30 * time.Second
+	// A run with no timer leaves the cache when it has not been saved for this long.
+	quietTTL, endedTTL = 2 * time.Hour, 30 * time.Second
 	// maxOverflow is how many runs that the cache refused a partition keeps.
 	maxOverflow = 32
 )
 
 // run is a run in memory. A partition has at most one for each key.
 type run struct {
-	// state is nil while the run is packed. One that load has returned is not, for as long as its caller holds the lock or keeps it busy.
-	state  *judge.Run
-	packed judge.Packed
-	// record is the next to be stored, but for Summary and Deadline, which are as last stored.
-	record stream.Record
+	key stream.Key
+	// unpacked is nil while the run is packed. One that load has returned is not, for as long as its caller holds the lock or it is in use.
+	*unpacked
+	packed packed
 	// lease tells this partition's runs from those that an earlier lease left in the cache.
 	lease *leaseID
 	// cost is what the cache was last told.
-	cost int64
+	cost int32
 	// behind is true while the run waits in runSet.behind.
 	behind bool
-	// profilePinned is true once the run's profile is noted apart from its record.
-	profilePinned bool
-	// listed is true while the run is in runSet.unpacked.
-	listed bool
-	// savedBefore is a position past which the checkpoint must not go while the run is in runSet.unsaved.
-	savedBefore uint64
-	// saved is the position of the stored record.
-	saved uint64
 }
 
 type leaseID struct{ id uint32 }
@@ -60,8 +50,7 @@ type runSet struct {
 	busy map[stream.Key]chan struct{}
 	// waiting holds the runs whose event waits for their relatives.
 	waiting map[stream.Key]*run
-	// unpacked lists, oldest first, the runs that may have to be packed.
-	unpacked []*run
+	packing packing
 	// overflow holds the runs that the cache refused, which would otherwise be rebuilt for every event.
 	overflow     [maxOverflow]*run
 	nextOverflow int
@@ -71,6 +60,11 @@ type runSet struct {
 
 func newRunSet() runSet {
 	return runSet{lease: &leaseID{rand.Uint32()}, unsaved: map[stream.Key]*run{}, waiting: map[stream.Key]*run{}, busy: map[stream.Key]chan struct{}{}}
+}
+
+// inUse reports whether someone may refer to a run without holding the partition's lock.
+func (s *runSet) inUse(key stream.Key) bool {
+	return s.busy[key] != nil || s.waiting[key] != nil || s.unsaved[key] != nil || s.beingSaved[key] != nil
 }
 
 func newCache(bytes int64) (*ristretto.Cache[string, *run], error) {
@@ -95,7 +89,7 @@ func (p *partition) inMemory(key stream.Key) *run {
 		return r
 	}
 	for _, r := range p.runs.overflow {
-		if r != nil && r.record.Key == key {
+		if r != nil && r.key == key {
 			return r
 		}
 	}
@@ -177,15 +171,17 @@ func (p *partition) loadKey(ctx context.Context, key stream.Key) (*run, error) {
 // cacheRun offers a run to the cache, or renews its cost and lifetime there. Call awaitCache before
 // the run is let go.
 func (p *partition) cacheRun(r *run) {
-	ttl := liveTTL
+	ttl := quietTTL
 	if hasEnded(r.record.Summary) {
 		ttl = endedTTL
+	} else if !r.record.Deadline.IsZero() {
+		ttl = 0 // Its timer will bring it back here, and a TTL takes a hundred bytes.
 	}
 	// A busy run's state may be changing.
-	if r.cost = max(r.cost, runOverhead); p.runs.busy[r.record.Key] == nil {
+	if r.cost = max(r.cost, runOverhead); p.runs.busy[r.key] == nil {
 		r.cost = r.size()
 	}
-	p.cache.SetWithTTL(string(r.record.Key), r, r.cost, ttl)
+	p.cache.SetWithTTL(string(r.key), r, int64(r.cost), ttl)
 }
 
 // awaitCache waits for the cache's decision, which comes later than Set returns, and puts those that it refused in the overflow.
@@ -202,20 +198,20 @@ func (p *partition) awaitCache(runs ...*run) {
 		}
 		p.metrics.cacheRefusals.Inc()
 		p.cacheFull.Store(true)
-		p.dropOverflow(r.record.Key)
+		p.dropOverflow(r.key)
 		p.runs.overflow[p.runs.nextOverflow] = r
 		p.runs.nextOverflow = (p.runs.nextOverflow + 1) % maxOverflow
 	}
 }
 
 func (p *partition) notCached(r *run) bool {
-	cached, _ := p.cache.Get(string(r.record.Key))
+	cached, _ := p.cache.Get(string(r.key))
 	return cached != r
 }
 
 func (p *partition) dropOverflow(key stream.Key) {
 	for i, r := range p.runs.overflow {
-		if r != nil && r.record.Key == key {
+		if r != nil && r.key == key {
 			p.runs.overflow[i] = nil
 		}
 	}

@@ -27,15 +27,21 @@ type count = stream.Count[[]report.Day]
 type counter struct {
 	// count is the one that is stored.
 	count count
-	// latest holds the version of each record that this lease has stored and not counted. A node that is
+	// latest holds each record that this lease has stored and not counted. A node that is
 	// behind may still hand out the record that it replaced.
-	latest map[stream.Key]uint64
+	latest map[stream.Key]uncountedRecord
 	// erased are the entries of purged runs, which have no record to carry them.
 	erased []change
 	// requests brings those who wait for the totals to be up to date. A nil channel waits for nothing.
 	requests chan chan struct{}
 	// uncounted is the number of records stored since the last reading. It is at least one if any record may be uncounted.
 	uncounted int
+}
+
+// uncountedRecord has a record's Counted, which its run in memory would keep long after it is needed.
+type uncountedRecord struct {
+	version uint64
+	counted []byte
 }
 
 // change is what one record changes in the totals.
@@ -59,12 +65,15 @@ func (p *partition) takeOverCount(ctx context.Context) error {
 	// After a power cut, the versions that were lost are given out again.
 	c.Through, c.Lease = min(c.Through, usage.Last), p.runs.lease.id
 	err = stream.PutCount(ctx, p.store, p.number, &c, false)
-	p.counter = counter{count: c, latest: map[stream.Key]uint64{}, requests: make(chan chan struct{}, 1), uncounted: 1}
+	p.counter = counter{count: c, latest: map[stream.Key]uncountedRecord{}, requests: make(chan chan struct{}, 1), uncounted: 1}
 	return err
 }
 
 // counted returns the entry that the totals hold for a run, given its stored record.
 func (c *counter) counted(stored *stream.Record) []byte {
+	if own := c.latest[stored.Key]; own.version == stored.Version && own.version != 0 {
+		return own.counted
+	}
 	if stored.Summary == nil || stored.Version > c.count.Through {
 		return stored.Counted
 	}
@@ -72,7 +81,7 @@ func (c *counter) counted(stored *stream.Record) []byte {
 }
 
 func (c *counter) noteStored(record *stream.Record) {
-	c.latest[record.Key] = record.Version
+	c.latest[record.Key] = uncountedRecord{record.Version, record.Counted}
 	// A busy fleet could push its records out of their stream before the next count is due.
 	if c.uncounted++; c.uncounted >= countBatch/2 {
 		c.wake()
@@ -239,7 +248,7 @@ func (p *partition) commitCount(ctx context.Context, changes []change) (next cou
 	}
 	for _, change := range changes {
 		// A record that has been replaced meanwhile is left to its successor, which does not know that it was read.
-		if next.Through = change.version; c.latest[change.key] <= change.version {
+		if next.Through = change.version; c.latest[change.key].version <= change.version {
 			sum.Replace(change.agent, change.before, change.after)
 		}
 	}
@@ -248,7 +257,7 @@ func (p *partition) commitCount(ctx context.Context, changes []change) (next cou
 		return next, err
 	}
 	c.count, c.erased = next, c.erased[len(erased):]
-	maps.DeleteFunc(c.latest, func(_ stream.Key, version uint64) bool { return version <= next.Through })
+	maps.DeleteFunc(c.latest, func(_ stream.Key, own uncountedRecord) bool { return own.version <= next.Through })
 	return next, nil
 }
 

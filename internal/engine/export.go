@@ -99,7 +99,7 @@ func (x *exporter) lines(ctx context.Context, entry stream.Entry, revision uint6
 		run.duplicates, err = x.store.Current().Duplicates(ctx, entry.Key)
 	}
 	if c.event == nil {
-		blank.Control = &c.control
+		blank.Control = c.control
 	} else {
 		blank.Event, blank.DuplicateOf = x.shown(c.event, run.redactor), run.duplicates.At(entry.Position)
 	}

@@ -30,7 +30,7 @@ type liveAnswers struct{ *partition }
 
 // leaveIdle releases p.mu and leaves the run idle, since the partitions that it waits for may be asking about this very run.
 func (p *partition) leaveIdle(ctx context.Context, r *run) (takeBack func() error) {
-	key := r.record.Key
+	key := r.key
 	// Staying in reach keeps a request about this run from making a second copy of it.
 	p.runs.waiting[key] = r
 	p.mu.Unlock()

@@ -103,7 +103,7 @@ func (p *partition) closeWhenDrained(ctx context.Context) error {
 	err := poll(ctx, func() (closed bool, err error) {
 		err = p.onWriter(ctx, func() error {
 			// The checkpoint has to be at the end before the count, or a next owner would judge and store more.
-			err := errors.Join(p.save(ctx, everything), p.save(ctx, handover))
+			err := errors.Join(p.saveAll(ctx), p.save(ctx, handover))
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			// A run that was busy has not been saved.

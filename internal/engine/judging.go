@@ -24,7 +24,7 @@ type content struct {
 	// ref is empty if the key names no run.
 	ref     event.Ref
 	event   *event.Event
-	control records.Control
+	control *records.Control
 	err     error
 }
 
@@ -33,7 +33,9 @@ func (c content) startsRun() bool { return c.event != nil && c.event.Type != eve
 func decodeEntry(ref event.Ref, entry stream.Entry) (c content) {
 	if entry.Kind == stream.Step {
 		c.event, c.err = event.DecodeFor(ref, entry.Data)
-	} else if stream.Decode(entry.Data, &c.control) != nil || c.control.Kind == "" {
+		return c
+	}
+	if c.control = new(records.Control); stream.Decode(entry.Data, c.control) != nil || c.control.Kind == "" {
 		c.err = errNotControl
 	}
 	return c
@@ -94,7 +96,7 @@ func (r *run) apply(e pendingEntry) judge.Outcome {
 	case c.err != nil:
 		return judge.Outcome{Refused: c.err}
 	case c.event == nil:
-		return r.state.Control(c.control, e.At, e.settings)
+		return r.state.Control(*c.control, e.At, e.settings)
 	default:
 		return r.state.Apply(c.event, e.At, e.settings)
 	}
@@ -172,7 +174,7 @@ func (p *partition) decide(ctx context.Context, e pendingEntry) (decision, error
 		// An index entry outlives a record that a full stream dropped, and would send ticks for ever.
 		p.live.remove(entry.Key)
 		if !c.startsRun() {
-			p.lastUnknown = r.record.Key
+			p.lastUnknown = r.key
 			return decision{unknownRun: true}, nil
 		}
 		if entry.Key == p.lastUnknown {
@@ -202,7 +204,7 @@ func (p *partition) decide(ctx context.Context, e pendingEntry) (decision, error
 	if err == nil {
 		err = p.storeCommands(ctx, r, &outcome)
 	}
-	if err == nil && c.control.Wrong && outcome.Refused == nil {
+	if err == nil && c.control != nil && c.control.Wrong && outcome.Refused == nil {
 		summary := r.state.Summary()
 		task := judge.TaskKey(summary.Task, summary.Historical())
 		err = p.unlocked(entry.Key, func() error {
@@ -257,8 +259,8 @@ func (p *partition) storeCommands(ctx context.Context, r *run, outcome *judge.Ou
 			return err
 		}
 		var earlier *records.LoggedCommand
-		err := p.unlocked(r.record.Key, func() (err error) {
-			earlier, err = p.storeCommand(ctx, r.record.Key, command)
+		err := p.unlocked(r.key, func() (err error) {
+			earlier, err = p.storeCommand(ctx, r.key, command)
 			return err
 		})
 		if err != nil {

@@ -1,52 +1,107 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/unloop/unloop/internal/judge"
+	"github.com/unloop/unloop/internal/pack"
+	"github.com/unloop/unloop/internal/records"
+	"github.com/unloop/unloop/stream"
 )
 
 // A packed run takes a third of the memory, and its next event has to unpack it. A replica leaves
 // unpackedRuns unpacked, less one for each live run that it has, and each partition at least minUnpacked.
-const unpackedRuns, minUnpacked = 24 << 10, 64
+const unpackedRuns, minUnpacked = 8 << 10, 16
 
 // cacheBytesPerUnpacked lowers that for a small cache, since a run stays listed as unpacked after it has been evicted.
 const cacheBytesPerUnpacked = 32 << 10
 
-// current returns the run's state, or a copy if it is packed.
-func (r *run) current() *judge.Run {
-	if r.state == nil {
-		return r.packed.Unpack()
-	}
-	return r.state
+// unpacked is a run that is ready for use.
+type unpacked struct {
+	state *judge.Run `pack:"-"`
+	// record is the next to be stored, but for Summary and Deadline, which are as last stored.
+	record stream.Record
+	// savedBefore is a position past which the checkpoint must not go while the run is in runSet.unsaved.
+	savedBefore uint64
+	// saved is the position of the stored record.
+	saved uint64
+	// profilePinned is true once the run's profile is noted apart from its record.
+	profilePinned bool
+	// listed is true once the run is in packing.unpacked.
+	listed bool
 }
 
-func (r *run) size() int64 {
-	if r.state == nil {
-		return int64(r.packed.Size()) + runOverhead
+// packed is the same with no pointers for the garbage collector to follow, but to what others hold anyway.
+type packed struct {
+	data    []byte
+	shared  judge.Shared
+	summary *records.Summary
+}
+
+var unpackedCodec = pack.For[unpacked]()
+
+// packing is a partition's choice of runs to pack, and the memory that it uses again.
+type packing struct {
+	// unpacked lists the runs that are not packed, oldest first.
+	unpacked []*run
+	spare    *unpacked
+	buffer   []byte
+}
+
+func (r *run) size() int32 {
+	size := runOverhead + cap(r.packed.data)
+	if r.unpacked != nil {
+		size += r.state.Size()
 	}
-	return int64(r.state.Size()) + runOverhead
+	return int32(size)
 }
 
 // unpack makes a run ready for use, and packs those that were made ready longest ago.
 func (p *partition) unpack(r *run) {
-	if r.listed {
+	if r.unpacked != nil && r.listed {
 		return
 	}
-	r.state, r.packed, r.listed = r.current(), judge.Packed{}, true
-	limit := max(minUnpacked, p.maxUnpacked/max(1, int(p.ownedCount.Load()))-len(p.live.runs))
+	list := &p.runs.packing.unpacked
+	limit := max(min(minUnpacked, p.maxUnpacked), p.maxUnpacked/max(1, int(p.ownedCount.Load()))-len(p.live.runs))
 	// Two for one brings the list down when the limit falls.
-	for range min(2, len(p.runs.unpacked)-limit) {
-		oldest := p.runs.unpacked[0]
-		p.runs.unpacked[0], p.runs.unpacked = nil, p.runs.unpacked[1:]
-		p.pack(oldest)
+	for range min(2, len(*list)+1-limit, len(*list)) {
+		oldest := (*list)[0]
+		if (*list)[0], *list = nil, (*list)[1:]; p.runs.inUse(oldest.key) {
+			*list = append(*list, oldest)
+		} else {
+			p.runs.packing.pack(oldest)
+		}
 	}
-	p.runs.unpacked = append(p.runs.unpacked, r)
+	if r.unpacked == nil {
+		p.runs.packing.unpack(r)
+	}
+	r.listed, *list = true, append(*list, r)
 }
 
-func (p *partition) pack(r *run) {
-	key := r.record.Key
-	if p.runs.busy[key] != nil || p.runs.waiting[key] != nil {
-		p.runs.unpacked = append(p.runs.unpacked, r)
-		return
+func (k *packing) pack(r *run) {
+	u, state := r.unpacked, r.state
+	k.buffer, r.packed.shared = state.Pack(k.buffer[:0])
+	r.packed.summary = u.record.Summary
+	u.record.Key, u.record.Summary = "", nil
+	k.buffer = unpackedCodec.Append(k.buffer, u)
+	if room := cap(r.packed.data); room < len(k.buffer) || room > len(k.buffer)*9/8 {
+		r.packed.data = slices.Clone(k.buffer)
+	} else {
+		r.packed.data = append(r.packed.data[:0], k.buffer...)
 	}
-	r.state, r.packed, r.listed = nil, r.state.Pack(), false
+	// The record's slices may be on their way to the store, and must not be written to again.
+	*u = unpacked{state: state}
+	r.unpacked, k.spare = nil, u
+}
+
+// unpack leaves the run its packed bytes, as room for the next time.
+func (k *packing) unpack(r *run) {
+	u := k.spare
+	if k.spare = nil; u == nil {
+		u = &unpacked{state: new(judge.Run)}
+	}
+	state := u.state
+	unpackedCodec.Read(state.Unpack(r.packed.data, r.packed.shared), u)
+	u.state, u.record.Key, u.record.Summary = state, r.key, r.packed.summary
+	r.unpacked, r.packed = u, packed{data: r.packed.data}
 }

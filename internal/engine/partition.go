@@ -123,7 +123,7 @@ func (e *Engine) serve(working, reading context.Context, store *stream.Generatio
 	// Most summaries are saved while entries are still being judged, to keep the handover short.
 	defer context.AfterFunc(reading, func() {
 		time.AfterFunc(releaseTimeout, func() { abandon(context.DeadlineExceeded) })
-		_ = p.saveNow(working, everything) // The last save meets the same failure.
+		_ = p.onWriter(working, func() error { return p.saveAll(working) }) // The last save meets the same failure.
 		stopFollowing()
 	})()
 

@@ -46,7 +46,7 @@ func (p *partition) rewindRun(ctx context.Context, r *run, entry stream.Entry) e
 	if err != nil {
 		return err
 	}
-	key, position := r.record.Key, entry.Position-1
+	key, position := r.key, entry.Position-1
 	err = p.unlocked(key, func() error {
 		return p.retry(ctx, func() error { return p.store.ReplaceSnapshot(ctx, key, position, state) })
 	})

@@ -49,8 +49,8 @@ func (p *partition) pinProfile(ctx context.Context, r *run) error {
 		return nil
 	}
 	r.profilePinned = true
-	return p.unlocked(r.record.Key, func() error {
-		return p.retry(ctx, func() error { return p.store.PinProfile(ctx, r.record.Key, r.record.Profile) })
+	return p.unlocked(r.key, func() error {
+		return p.retry(ctx, func() error { return p.store.PinProfile(ctx, r.key, r.record.Profile) })
 	})
 }
 

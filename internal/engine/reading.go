@@ -206,7 +206,7 @@ func (p *partition) judgeQueued(ctx context.Context, e pendingEntry) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		r := p.inMemory(e.Key)
-		return r != nil && r.state != nil && r.state.IgnoresContent(next, e.settings)
+		return r != nil && r.unpacked != nil && r.state.IgnoresContent(next, e.settings)
 	})
 	return p.judgeEntry(ctx, e)
 }

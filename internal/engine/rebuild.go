@@ -33,7 +33,7 @@ func (p *partition) rebuild(ctx context.Context, key stream.Key, ref event.Ref, 
 	} else if stored.Version2From == 0 {
 		stored.Version2From = max(judged, stored.Position) + 1
 	}
-	r = &run{state: judge.New(ref), record: stored, saved: stored.Position, lease: p.runs.lease}
+	r = &run{key: key, unpacked: &unpacked{state: judge.New(ref), record: stored, saved: stored.Position}, lease: p.runs.lease}
 	if stored.Summary == nil {
 		r.record.Position, r.record.Newest = 0, 0
 		return r, false, nil
@@ -67,7 +67,7 @@ func (p *partition) restoreSnapshot(ctx context.Context, r *run) error {
 		r.state.UseProfile(profile)
 		return err
 	}
-	snapshot, err := p.store.Snapshot(ctx, r.record.Key)
+	snapshot, err := p.store.Snapshot(ctx, r.key)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (p *partition) replayTail(ctx context.Context, r *run, stored stream.Record
 	before := max(judged, stored.Position) + 1
 	// Expiry takes the start of a tail, and a power cut its end.
 	whole := tail.From == 0
-	err := p.store.History(ctx, r.record.Key, from, before, tail.Positions(), func(entry stream.Entry) error {
+	err := p.store.History(ctx, r.key, from, before, tail.Positions(), func(entry stream.Entry) error {
 		if r.record.Tail.Entries == 0 && tail.From != 0 && entry.Position != tail.From || stored.Displaced(entry) {
 			return errHistoryGone
 		}
@@ -131,7 +131,7 @@ func (p *partition) replayTail(ctx context.Context, r *run, stored stream.Record
 type storedAnswers struct{ *partition }
 
 func (p storedAnswers) claim(ctx context.Context, r *run, _ judge.TaskCall, entry stream.Entry) (*event.Ref, error) {
-	duplicates, err := p.store.Duplicates(ctx, r.record.Key)
+	duplicates, err := p.store.Duplicates(ctx, r.key)
 	return duplicates.At(entry.Position), err
 }
 
@@ -139,7 +139,7 @@ func (p storedAnswers) inherited(ctx context.Context, r *run, relatives judge.Re
 	if !inherits(relatives) {
 		return inherited, nil
 	}
-	data, err := p.store.Inherited(ctx, r.record.Key)
+	data, err := p.store.Inherited(ctx, r.key)
 	if data != nil {
 		err = stream.Decode(data, &inherited)
 	}
@@ -181,5 +181,5 @@ func (p *partition) putSnapshot(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
-	return p.store.PutSnapshot(ctx, r.record.Key, r.record.Position, state)
+	return p.store.PutSnapshot(ctx, r.key, r.record.Position, state)
 }

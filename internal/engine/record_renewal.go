@@ -63,6 +63,7 @@ func (p *partition) renew(ctx context.Context, record *stream.Record) error {
 		return err
 	}
 	if r := p.inMemory(record.Key); r != nil {
+		p.unpack(r)
 		p.saveSoon(r)
 		return nil
 	}

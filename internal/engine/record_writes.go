@@ -55,7 +55,7 @@ func (p *partition) putRecords(ctx context.Context, runs []*run, records []*stre
 			continue
 		}
 		p.observer.Stored(r.record.Summary, record.Summary)
-		r.record.Summary, r.record.Version, r.saved = record.Summary, record.Version, record.Position
+		r.record.Summary, r.record.Version, r.record.Counted, r.saved = record.Summary, record.Version, nil, record.Position
 		p.live.note(record)
 		p.counter.noteStored(record)
 		p.cacheRun(r)

@@ -32,7 +32,7 @@ type saveScope int
 const (
 	urgentOnly saveScope = iota
 	routine
-	everything
+	batch
 	handover
 )
 
@@ -64,10 +64,10 @@ func (p *partition) advance(r *run, e pendingEntry, urgent bool) (snapshotDue bo
 }
 
 func (p *partition) saveSoon(r *run) {
-	if p.runs.unsaved[r.record.Key] == nil {
-		r.savedBefore = p.judgedOf(r.record.Key)
+	if p.runs.unsaved[r.key] == nil {
+		r.savedBefore = p.judgedOf(r.key)
 	}
-	p.runs.unsaved[r.record.Key] = r
+	p.runs.unsaved[r.key] = r
 	signal(p.urgent)
 }
 
@@ -120,6 +120,17 @@ func (p *partition) saveNow(ctx context.Context, scope saveScope) error {
 	return p.onWriter(ctx, func() error { return p.save(ctx, scope) })
 }
 
+// saveAll is the writer's job. It goes by batches, since each run has to be unpacked.
+func (p *partition) saveAll(ctx context.Context) (err error) {
+	p.mu.Lock()
+	behind := len(p.runs.behind)
+	p.mu.Unlock()
+	for done := 0; done <= behind && err == nil; done += maxUnsaved {
+		err = p.save(ctx, batch)
+	}
+	return err
+}
+
 // save stores summaries and then, as every urgent one is in, may move the checkpoint.
 func (p *partition) save(ctx context.Context, scope saveScope) error {
 	if p.closed {
@@ -131,7 +142,10 @@ func (p *partition) save(ctx context.Context, scope saveScope) error {
 		return errors.New("an entry or a save was left half done")
 	}
 	runs, records := p.gather(scope)
-	checkpoint := p.nextCheckpoint()
+	checkpoint := p.checkpoint
+	if scope == routine || scope == handover {
+		checkpoint = p.nextCheckpoint()
+	}
 	p.mu.Unlock()
 
 	if len(runs) > 0 {
@@ -139,7 +153,7 @@ func (p *partition) save(ctx context.Context, scope saveScope) error {
 			return err
 		}
 	}
-	if checkpoint == p.checkpoint || scope != routine && scope != handover {
+	if checkpoint == p.checkpoint {
 		return nil
 	}
 	err := p.store.PutCheckpoint(ctx, p.number, &checkpoint)
@@ -181,11 +195,12 @@ func (p *partition) recoverCheckpoint(ctx context.Context, sent stream.Checkpoin
 
 func (p *partition) gather(scope saveScope) ([]*run, []*stream.Record) {
 	catchUp := max(catchUpQuota, len(p.runs.behind)/catchUpShare)
-	quota := map[saveScope]int{routine: catchUp, everything: maxBehind, handover: maxUnsaved / 8}[scope]
+	quota := map[saveScope]int{routine: catchUp, batch: maxUnsaved, handover: maxUnsaved / 8}[scope]
 	quota = min(quota, len(p.runs.behind))
 	for _, key := range p.runs.behind[:quota] {
 		// An evicted run's summary catches up when the run is rebuilt, at its next event or timer.
 		if r := p.inMemory(key); r != nil {
+			p.unpack(r)
 			if r.behind = false; r.record.Position > r.saved {
 				p.saveSoon(r)
 			}
@@ -208,12 +223,10 @@ func (p *partition) gather(scope saveScope) ([]*run, []*stream.Record) {
 	records := make([]*stream.Record, len(runs))
 	for i, r := range runs {
 		// The deadline counts as stored from here, so that an earlier one is urgent again.
-		state := r.current()
-		r.record.Deadline = state.Deadline()
-		r.record.Counted = p.counter.counted(&r.record)
+		r.record.Deadline = r.state.SafeDeadline()
 		r.addWriter()
-		record, summary := r.record, state.Summary()
-		record.Summary = &summary
+		record := r.record
+		record.Summary, record.Counted = new(r.state.Summary()), p.counter.counted(&r.record)
 		records[i] = &record
 	}
 	return runs, records

@@ -33,6 +33,19 @@ type clock struct {
 // Deadline returns the stored time at which a Tick will next change something, or zero for never.
 func (r *Run) Deadline() time.Time { return r.state.Clock.Deadline }
 
+// SafeDeadline is no later than Deadline, nor than what that usually becomes when a call opens or closes. So one that is stored seldom has to be moved.
+func (r *Run) SafeDeadline() time.Time {
+	c := &r.state.Clock
+	if c.Deadline.IsZero() || r.effective.rules == nil {
+		return c.Deadline
+	}
+	soonest := c.LastEvent.Add(min(silentAfter, cmp.Or(r.effective.rules.Caps.Stall, silentAfter)))
+	if soonest.After(c.Now) && soonest.Before(c.Deadline) {
+		return soonest
+	}
+	return c.Deadline
+}
+
 func (r *Run) clockStopped() bool {
 	s := &r.state
 	return s.Clock.Over || s.Waiting || s.Standing != nil || s.Counts.Events == 0

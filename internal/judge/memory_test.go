@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,10 +72,16 @@ func heapOf[T any](one func(int) T) float64 {
 func BenchmarkPack(b *testing.B) {
 	g := compiled(b, records.Settings{})
 	r := runOf(workingSteps(0), g)
-	live, packed := heapOf(func(i int) *Run { return runOf(workingSteps(i), g) }), heapOf(func(i int) Packed { return runOf(workingSteps(i), g).Pack() })
+	live, packed := heapOf(func(i int) *Run { return runOf(workingSteps(i), g) }), heapOf(func(i int) []byte {
+		data, _ := runOf(workingSteps(i), g).Pack(nil)
+		return slices.Clone(data)
+	})
+	var data []byte
 	b.ReportAllocs()
 	for b.Loop() {
-		r = r.Pack().Unpack()
+		var shared Shared
+		data, shared = r.Pack(data[:0])
+		r.Unpack(data, shared)
 	}
 	b.ReportMetric(live, "live-B")
 	b.ReportMetric(float64(r.Size()), "estimated-B")

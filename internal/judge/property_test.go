@@ -90,9 +90,30 @@ func TestASnapshotChangesNothing(t *testing.T) {
 func TestPackingChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, plain, packed := drawSettings(t), New(event.Ref{Agent: "a", Run: "r"}), New(event.Ref{Agent: "a", Run: "r"})
+		other := New(event.Ref{Agent: "b", Run: "other"})
 		for _, e := range drawLog(t) {
-			packed = packed.Pack().Unpack()
-			if got, want := asJSON(e.apply(packed, g)), asJSON(e.apply(plain, g)); got != want {
+			e.apply(other, g)
+		}
+		otherData, otherShared := other.Pack(nil)
+		// What a run has handed out stays as it is, whatever is unpacked in its place.
+		var handedOut []any
+		var spelled []string
+		defer func() {
+			for i, value := range handedOut {
+				if asJSON(value) != spelled[i] {
+					t.Fatalf("%s\nbecame\n%s", spelled[i], asJSON(value))
+				}
+			}
+		}()
+		for _, e := range drawLog(t) {
+			data, shared := packed.Pack(nil)
+			packed.Unpack(otherData, otherShared)
+			packed.Unpack(data, shared)
+			outcome := e.apply(packed, g)
+			for _, value := range []any{outcome, packed.Summary(), packed.Inheritable()} {
+				handedOut, spelled = append(handedOut, value), append(spelled, asJSON(value))
+			}
+			if got, want := asJSON(outcome), asJSON(e.apply(plain, g)); got != want {
 				t.Fatalf("once packed\n%s\nnever packed\n%s", got, want)
 			}
 			got, _ := packed.AppendBinary(nil)

@@ -17,11 +17,11 @@ import (
 type Run struct {
 	state     state
 	signals   signals.State
-	effective effectivePolicy
+	effective effectivePolicy `pack:"-"`
 	// undo is the state as it stood before the latest command, for Adopt.
 	undo *commandState
 	// claim is the task's call that the entry being judged is about.
-	claim claim
+	claim claim `pack:"-"`
 }
 
 // state is a snapshot's content. Its maps, and what its pointers point to, are replaced and

@@ -3,46 +3,91 @@ package pack
 import (
 	"math/bits"
 	"reflect"
+	"unsafe"
 )
+
+func valueAt(t reflect.Type, p unsafe.Pointer) reflect.Value { return reflect.NewAt(t, p).Elem() }
+
+func memoryAt(p unsafe.Pointer, size uintptr) []byte { return unsafe.Slice((*byte)(p), size) }
 
 func pointerCoder(t reflect.Type) coder {
 	target := coderFor(t.Elem())
 	return coder{
-		func(b *buffer, v reflect.Value) bool {
-			if v.IsNil() {
-				return b.putNumber(0)
+		func(b *buffer, p unsafe.Pointer) {
+			if to := *(*unsafe.Pointer)(p); to == nil {
+				b.putNumber(0)
+			} else {
+				b.putNumber(1)
+				target.write(b, to)
 			}
-			b.putNumber(1)
-			target.write(b, v.Elem())
-			return true
 		},
-		func(b *buffer, v reflect.Value) {
+		func(b *buffer, p unsafe.Pointer) {
+			var to unsafe.Pointer
 			if b.number() == 1 {
-				v.Set(reflect.New(t.Elem()))
-				target.read(b, v.Elem())
+				to = reflect.New(t.Elem()).UnsafePointer()
+				target.read(b, to)
 			}
+			*(*unsafe.Pointer)(p) = to
 		},
 	}
 }
 
+// items is a coder for the items of an array or a slice.
+type items struct {
+	write, read func(b *buffer, first unsafe.Pointer, length int)
+}
+
+func itemsCoder(t reflect.Type) items {
+	size := t.Size()
+	memory := func(first unsafe.Pointer, length int) []byte { return memoryAt(first, size*uintptr(length)) }
+	switch t.Kind() {
+	case reflect.Uint16, reflect.Uint32:
+		return items{
+			func(b *buffer, first unsafe.Pointer, length int) { b.data = append(b.data, memory(first, length)...) },
+			func(b *buffer, first unsafe.Pointer, length int) {
+				copy(memory(first, length), b.take(int(size)*length))
+			},
+		}
+	case reflect.Uint8, reflect.Uint64:
+		// Sketches and Bloom filters, many of whose bytes are zero.
+		return items{
+			func(b *buffer, first unsafe.Pointer, length int) { b.putSparse(memory(first, length)) },
+			func(b *buffer, first unsafe.Pointer, length int) { b.sparse(memory(first, length)) },
+		}
+	}
+	each := func(visit func(*buffer, unsafe.Pointer)) func(*buffer, unsafe.Pointer, int) {
+		return func(b *buffer, first unsafe.Pointer, length int) {
+			for i := range uintptr(length) {
+				visit(b, unsafe.Add(first, i*size))
+			}
+		}
+	}
+	item := coderFor(t)
+	return items{each(item.write), each(item.read)}
+}
+
+// slice is how Go lays out every slice.
+type slice struct {
+	first            unsafe.Pointer
+	length, capacity int
+}
+
 func sliceCoder(t reflect.Type) coder {
-	item := coderFor(t.Elem())
+	items := itemsCoder(t.Elem())
 	return coder{
-		func(b *buffer, v reflect.Value) bool {
-			filled := b.putNumber(uint64(v.Len()))
-			for i := range v.Len() {
-				item.write(b, v.Index(i))
-			}
-			return filled
+		func(b *buffer, p unsafe.Pointer) {
+			s := (*slice)(p)
+			b.putNumber(uint64(s.length))
+			items.write(b, s.first, s.length)
 		},
-		func(b *buffer, v reflect.Value) {
-			length := int(b.number())
-			// A value is unpacked to be changed, which often adds an item.
-			v.Grow(length + min(length, 1))
-			v.SetLen(length)
-			for i := range length {
-				item.read(b, v.Index(i))
+		func(b *buffer, p unsafe.Pointer) {
+			s, length := (*slice)(p), int(b.number())
+			if length > s.capacity {
+				*s = slice{}
+				valueAt(t, p).Grow(length)
 			}
+			s.length = length
+			items.read(b, s.first, length)
 		},
 	}
 }
@@ -50,104 +95,93 @@ func sliceCoder(t reflect.Type) coder {
 func mapCoder(t reflect.Type) coder {
 	keys, values := coderFor(t.Key()), coderFor(t.Elem())
 	return coder{
-		func(b *buffer, v reflect.Value) bool {
-			if !b.putNumber(uint64(v.Len())) {
-				return false
+		func(b *buffer, p unsafe.Pointer) {
+			m, key, value := valueAt(t, p), reflect.New(t.Key()), reflect.New(t.Elem())
+			b.putNumber(uint64(m.Len()))
+			for entries := m.MapRange(); entries.Next(); {
+				key.Elem().SetIterKey(entries)
+				value.Elem().SetIterValue(entries)
+				keys.write(b, key.UnsafePointer())
+				values.write(b, value.UnsafePointer())
 			}
-			key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			for entries := v.MapRange(); entries.Next(); {
-				key.SetIterKey(entries)
-				value.SetIterValue(entries)
-				keys.write(b, key)
-				values.write(b, value)
-			}
-			return true
 		},
-		func(b *buffer, v reflect.Value) {
+		func(b *buffer, p unsafe.Pointer) {
+			m := reflect.MakeMap(t)
 			for range b.number() {
-				if v.IsNil() {
-					v.Set(reflect.MakeMap(t))
-				}
-				key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-				keys.read(b, key)
-				values.read(b, value)
-				v.SetMapIndex(key, value)
+				key, value := reflect.New(t.Key()), reflect.New(t.Elem())
+				keys.read(b, key.UnsafePointer())
+				values.read(b, value.UnsafePointer())
+				m.SetMapIndex(key.Elem(), value.Elem())
 			}
+			valueAt(t, p).Set(m)
 		},
 	}
 }
 
-// member is a field of a struct or an item of an array.
-type member struct {
+type field struct {
 	coder
-	index int
+	of           reflect.Type
+	offset, size uintptr
+	leftOut      bool
 }
 
-func arrayCoder(t reflect.Type) coder {
-	members, item := make([]member, t.Len()), coderFor(t.Elem())
-	for i := range members {
-		members[i] = member{item, i}
-	}
-	return sparseCoder(members, reflect.Value.Index)
-}
-
+// structCoder writes a bit for each field, and then the fields that are not zero.
 func structCoder(t reflect.Type) coder {
-	var members []member
-	for i := range t.NumField() {
-		if f := t.Field(i); (f.IsExported() || f.Anonymous) && f.Tag.Get("pack") != "-" {
-			members = append(members, member{coderFor(f.Type), i})
+	var fields []field
+	for f := range t.Fields() {
+		next := field{of: f.Type, offset: f.Offset, size: f.Type.Size(), leftOut: f.Tag.Get("pack") == "-"}
+		if !next.leftOut {
+			next.coder = coderFor(f.Type)
 		}
+		fields = append(fields, next)
 	}
-	return sparseCoder(members, reflect.Value.Field)
-}
-
-// sparseCoder writes a bit for each member, and then the members that are not zero.
-func sparseCoder(members []member, get func(reflect.Value, int) reflect.Value) coder {
-	maskBytes := (len(members) + 7) / 8
+	if len(fields) > 64 {
+		panic("pack: too many fields in " + t.String())
+	}
+	all := uint64(1)<<len(fields) - 1
 	return coder{
-		func(b *buffer, v reflect.Value) (filled bool) {
-			mask := len(b.data)
-			b.data = append(b.data, make([]byte, maskBytes)...)
-			for i := range members {
-				if m, start := &members[i], len(b.data); m.write(b, get(v, m.index)) {
-					b.data[mask+i/8] |= 1 << (i % 8)
-					filled = true
-				} else {
-					b.data = b.data[:start]
+		func(b *buffer, p unsafe.Pointer) {
+			var filled uint64
+			for i := range fields {
+				if f := &fields[i]; !f.leftOut && !f.isZero(p) {
+					filled |= 1 << i
 				}
 			}
-			return filled
+			b.putNumber(filled)
+			for ; filled != 0; filled &= filled - 1 {
+				f := &fields[bits.TrailingZeros64(filled)]
+				f.write(b, unsafe.Add(p, f.offset))
+			}
 		},
-		func(b *buffer, v reflect.Value) {
-			for i, set := range b.take(maskBytes) {
-				for ; set != 0; set &= set - 1 {
-					m := &members[8*i+bits.TrailingZeros8(set)]
-					m.read(b, get(v, m.index))
+		func(b *buffer, p unsafe.Pointer) {
+			filled := b.number()
+			for empty := all &^ filled; empty != 0; empty &= empty - 1 {
+				if f := &fields[bits.TrailingZeros64(empty)]; !f.isZero(p) {
+					valueAt(f.of, unsafe.Add(p, f.offset)).SetZero()
 				}
+			}
+			for ; filled != 0; filled &= filled - 1 {
+				f := &fields[bits.TrailingZeros64(filled)]
+				f.read(b, unsafe.Add(p, f.offset))
 			}
 		},
 	}
 }
 
-// writeByteArray is a sparseCoder that does not reflect on each byte.
-func writeByteArray(b *buffer, v reflect.Value) bool {
-	array, mask := v.Bytes(), len(b.data)
-	b.data = append(b.data, make([]byte, (len(array)+7)/8)...)
-	start := len(b.data)
-	for i, c := range array {
-		if c != 0 {
-			b.data[mask+i/8] |= 1 << (i % 8)
-			b.data = append(b.data, c)
-		}
-	}
-	return len(b.data) > start
-}
+var zeros [4 << 10]byte
 
-func readByteArray(b *buffer, v reflect.Value) {
-	array := v.Bytes()
-	for i, set := range b.take((len(array) + 7) / 8) {
-		for ; set != 0; set &= set - 1 {
-			array[8*i+bits.TrailingZeros8(set)] = b.take(1)[0]
-		}
+// isZero may miss a zero that is spelled otherwise in memory, which only takes more room.
+func (f *field) isZero(parent unsafe.Pointer) bool {
+	switch p := unsafe.Add(parent, f.offset); f.size {
+	case 1:
+		return *(*[1]byte)(p) == [1]byte{}
+	case 4:
+		return *(*[4]byte)(p) == [4]byte{}
+	case 8:
+		return *(*[8]byte)(p) == [8]byte{}
+	case 16:
+		return *(*[16]byte)(p) == [16]byte{}
+	default:
+		return string(memoryAt(p, f.size)) == string(zeros[:min(f.size, uintptr(len(zeros)))])
 	}
 }

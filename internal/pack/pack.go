@@ -1,16 +1,17 @@
 // Package pack holds a struct as a few bytes with no pointers in them, for as long as it is not in use.
 //
-// It keeps what JSON would, the exported fields, but leaves out their names, every zero and each repeat of a string.
-// So only the process that packed the bytes can read them, and they are never stored. A field tagged pack:"-" is left out.
+// It leaves out the fields' names, every zero and each repeat of a string. So only the process that packed the
+// bytes can read them, and they are never stored. A field tagged pack:"-" comes back as zero.
+//
+// It reaches fields by their offsets, because a large fleet packs and unpacks a run for each
+// event, and with reflect.Value that costs more than judging the event.
 package pack
 
 import (
-	"encoding"
-	"encoding/binary"
 	"math"
 	"reflect"
-	"slices"
-	"sync"
+	"time"
+	"unsafe"
 )
 
 // Codec packs values of one type. Goroutines may share it.
@@ -22,136 +23,46 @@ func For[T any]() Codec[T] { return Codec[T]{coderFor(reflect.TypeFor[T]())} }
 // Append appends a value to b.
 func (c Codec[T]) Append(b []byte, value *T) []byte {
 	buffer := open(b)
-	c.write(buffer, reflect.ValueOf(value).Elem())
+	c.write(buffer, unsafe.Pointer(value))
 	return buffer.close()
 }
 
-// Read reads what Append wrote into a zero value, and returns the bytes after it. It keeps none of b.
+// Read replaces a value with what Append wrote, and returns the bytes after that. It keeps none of b.
+// It writes into the slices that the value has already, so nothing else may refer to those.
 func (c Codec[T]) Read(b []byte, value *T) (rest []byte) {
 	buffer := open(b)
-	c.read(buffer, reflect.ValueOf(value).Elem())
+	c.read(buffer, unsafe.Pointer(value))
 	return buffer.close()
-}
-
-// buffer holds the bytes written so far, or those still to be read, and the first strings among them.
-type buffer struct {
-	data    []byte
-	strings []string
-}
-
-const maxSharedStrings = 64
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
-
-func open(data []byte) *buffer {
-	b := buffers.Get().(*buffer)
-	b.data = data
-	return b
-}
-
-func (b *buffer) close() []byte {
-	defer buffers.Put(b)
-	data := b.data
-	b.data, b.strings = nil, b.strings[:0]
-	return data
-}
-
-// putNumber, like every write, reports whether the value is other than zero.
-func (b *buffer) putNumber(n uint64) bool {
-	b.data = binary.AppendUvarint(b.data, n)
-	return n != 0
-}
-
-func (b *buffer) number() uint64 {
-	n, size := binary.Uvarint(b.data)
-	b.data = b.data[size:]
-	return n
-}
-
-func (b *buffer) take(size int) (taken []byte) {
-	taken, b.data = b.data[:size], b.data[size:]
-	return taken
-}
-
-// putString writes twice the length and the bytes, or else an odd number that names an earlier string.
-func (b *buffer) putString(s string) bool {
-	if i := slices.Index(b.strings, s); i >= 0 {
-		return b.putNumber(uint64(2*i + 1))
-	}
-	b.putNumber(uint64(2 * len(s)))
-	b.data = append(b.data, b.share(s)...)
-	return s != ""
-}
-
-func (b *buffer) string() string {
-	n := int(b.number())
-	if n%2 == 1 {
-		return b.strings[n/2]
-	}
-	return b.share(string(b.take(n / 2)))
-}
-
-func (b *buffer) share(s string) string {
-	if s != "" && len(b.strings) < maxSharedStrings {
-		b.strings = append(b.strings, s)
-	}
-	return s
 }
 
 type coder struct {
-	write func(*buffer, reflect.Value) bool
-	read  func(*buffer, reflect.Value)
-}
-
-// selfCoded is a type such as time.Time, whose fields are its own business.
-type selfCoded interface {
-	encoding.BinaryAppender
-	encoding.BinaryUnmarshaler
+	write, read func(*buffer, unsafe.Pointer)
 }
 
 func coderFor(t reflect.Type) coder {
-	if reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoded]()) {
-		return coder{writeSelfCoded, readSelfCoded}
+	if t == reflect.TypeFor[time.Time]() {
+		return coderOf((*buffer).putTime, (*buffer).time)
 	}
 	switch t.Kind() {
-	case reflect.Bool:
-		return coder{
-			func(b *buffer, v reflect.Value) bool { return v.Bool() && b.putNumber(1) || b.putNumber(0) },
-			func(b *buffer, v reflect.Value) { v.SetBool(b.number() == 1) },
-		}
-	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		return coder{
-			func(b *buffer, v reflect.Value) bool { n := v.Int(); return b.putNumber(uint64(n<<1 ^ n>>63)) },
-			func(b *buffer, v reflect.Value) { n := b.number(); v.SetInt(int64(n>>1) ^ -int64(n&1)) },
-		}
-	case reflect.Uint32:
+	case reflect.Bool, reflect.Int8, reflect.Uint8:
+		return numberCoder[uint8]()
+	case reflect.Int16, reflect.Uint16:
+		return numberCoder[uint16]()
+	case reflect.Int32:
+		return numberCoder[uint32]()
+	case reflect.Int64, reflect.Uint64:
+		return numberCoder[uint64]()
+	case reflect.Int, reflect.Uint:
+		return numberCoder[uint]()
+	case reflect.Uint32, reflect.Float32:
 		// These are mostly hashes, which would take five bytes as a varint.
-		return coder{
-			func(b *buffer, v reflect.Value) bool {
-				n := uint32(v.Uint())
-				b.data = binary.LittleEndian.AppendUint32(b.data, n)
-				return n != 0
-			},
-			func(b *buffer, v reflect.Value) { v.SetUint(uint64(binary.LittleEndian.Uint32(b.take(4)))) },
-		}
-	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint64:
-		return coder{
-			func(b *buffer, v reflect.Value) bool { return b.putNumber(v.Uint()) },
-			func(b *buffer, v reflect.Value) { v.SetUint(b.number()) },
-		}
-	case reflect.Float32, reflect.Float64:
-		return coder{
-			func(b *buffer, v reflect.Value) bool { return b.putNumber(math.Float64bits(v.Float())) },
-			func(b *buffer, v reflect.Value) { v.SetFloat(math.Float64frombits(b.number())) },
-		}
+		return coderOf((*buffer).putFixed, (*buffer).fixed)
+	case reflect.Float64:
+		return coderOf(
+			func(b *buffer, f float64) { b.putNumber(math.Float64bits(f)) },
+			func(b *buffer) float64 { return math.Float64frombits(b.number()) })
 	case reflect.String:
-		return coder{
-			func(b *buffer, v reflect.Value) bool {
-				s := v.String()
-				return s != "" && b.putString(s) || b.putNumber(0)
-			},
-			func(b *buffer, v reflect.Value) { v.SetString(b.string()) },
-		}
+		return coderOf((*buffer).putString, (*buffer).string)
 	case reflect.Pointer:
 		return pointerCoder(t)
 	case reflect.Slice:
@@ -159,32 +70,29 @@ func coderFor(t reflect.Type) coder {
 	case reflect.Map:
 		return mapCoder(t)
 	case reflect.Array:
-		if t.Elem().Kind() == reflect.Uint8 {
-			return coder{writeByteArray, readByteArray}
+		items := itemsCoder(t.Elem())
+		length := t.Len()
+		return coder{
+			func(b *buffer, p unsafe.Pointer) { items.write(b, p, length) },
+			func(b *buffer, p unsafe.Pointer) { items.read(b, p, length) },
 		}
-		return arrayCoder(t)
 	case reflect.Struct:
 		return structCoder(t)
 	}
 	panic("pack: cannot pack a " + t.String())
 }
 
-func writeSelfCoded(b *buffer, v reflect.Value) bool {
-	if v.IsZero() {
-		return b.putNumber(0)
+func coderOf[T any](put func(*buffer, T), get func(*buffer) T) coder {
+	return coder{
+		func(b *buffer, p unsafe.Pointer) { put(b, *(*T)(p)) },
+		func(b *buffer, p unsafe.Pointer) { *(*T)(p) = get(b) },
 	}
-	start := len(b.data)
-	// Only a time in a zone that no place has is refused, and it comes back as zero.
-	if data, err := v.Addr().Interface().(selfCoded).AppendBinary(b.data); err == nil {
-		b.data = data
-	}
-	var length [binary.MaxVarintLen64]byte
-	b.data = slices.Insert(b.data, start, binary.AppendUvarint(length[:0], uint64(len(b.data)-start))...)
-	return true
 }
 
-func readSelfCoded(b *buffer, v reflect.Value) {
-	if size := int(b.number()); size > 0 {
-		_ = v.Addr().Interface().(selfCoded).UnmarshalBinary(b.take(size))
+// numberCoder takes a negative number, which is rare, for a large one.
+func numberCoder[T uint8 | uint16 | uint32 | uint64 | uint]() coder {
+	return coder{
+		func(b *buffer, p unsafe.Pointer) { b.putNumber(uint64(*(*T)(p))) },
+		func(b *buffer, p unsafe.Pointer) { *(*T)(p) = T(b.number()) },
 	}
 }

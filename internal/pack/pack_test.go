@@ -23,6 +23,8 @@ type Mixed struct {
 	Large  uint64
 	Share  float64
 	Flags  [9]bool
+	Cells  [][]uint64
+	Hashes []uint32
 	Bytes  []byte
 	Names  []string
 	Items  []Item
@@ -33,13 +35,14 @@ type Mixed struct {
 func TestWhatIsPackedComesBack(t *testing.T) {
 	type timed struct {
 		Mixed
-		At, Never time.Time
+		At, Elsewhere, Never time.Time
 	}
 	codec := For[timed]()
 	rapid.Check(t, func(t *rapid.T) {
 		want := timed{Mixed: rapid.Make[Mixed]().Draw(t, "value"), At: time.UnixMicro(rapid.Int64Range(0, 1<<55).Draw(t, "time")).UTC()}
+		want.Elsewhere = want.At.Add(-time.Minute).In(time.FixedZone("", -5*3600))
 		want.Names = append(want.Names, want.Name, "", want.Name)
-		var got timed
+		got := timed{Mixed: rapid.Make[Mixed]().Draw(t, "replaced"), Never: time.Now()}
 		if rest := codec.Read(append(codec.Append([]byte("<"), &want), '>')[1:], &got); string(rest) != ">" {
 			t.Fatalf("%q is left", rest)
 		}

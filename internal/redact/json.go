@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -48,7 +49,8 @@ func (r *Redactor) JSON(data []byte) []byte {
 
 // mayHide looks at JSON without parsing it. The detector asks it of every event, and most have nothing to hide.
 func (r *rules) mayHide(data []byte) bool {
-	text := string(data)
+	// A copy would be a tenth of all that the detector allocates, and nothing keeps the text.
+	text := unsafe.String(unsafe.SliceData(data), len(data))
 	if r.custom() || strings.Contains(text, markerStart) {
 		return true
 	}

@@ -103,7 +103,7 @@ type span struct{ start, end int }
 // find applies each rule to the text as it came, so that no rule's placeholder splits what another would find.
 func (r *rules) find(text string) []span {
 	spans := r.findAssignments(text)
-	if !r.options.Secrets && r.patterns == nil {
+	if text == "" || !r.options.Secrets && r.patterns == nil {
 		return spans
 	}
 	for _, piece := range betweenPlaceholders(text) {
