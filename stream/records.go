@@ -17,7 +17,7 @@ import (
 // Record is what is stored of a run beside its log: its summary, and how to rebuild it.
 type Record struct {
 	// Summary is nil once the run has been purged.
-	Summary *records.Summary `json:"summary,omitzero"`
+	Summary *records.Summary `json:"summary,omitzero" pack:"-"`
 	// Position is that of the last entry that the summary covers.
 	Position uint64 `json:"position"`
 	// Newest is the latest stored time of the entries that it covers, in Unix nanoseconds.
@@ -39,7 +39,7 @@ type Record struct {
 	// Version2From is the position from which the run's entries were not judged by version 1. Zero means that version 1 stored the record.
 	Version2From uint64 `json:"version2_from,omitzero"`
 
-	Key Key `json:"-"`
+	Key Key `json:"-" pack:"-"`
 	// Version is the record's sequence in its stream, or zero if none is stored.
 	Version uint64 `json:"-"`
 }

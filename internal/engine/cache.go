@@ -184,6 +184,14 @@ func (p *partition) cacheRun(r *run) {
 	p.cache.SetWithTTL(string(r.key), r, int64(r.cost), ttl)
 }
 
+// updateCost tells the cache if a run that it holds has grown or shrunk by much.
+func (p *partition) updateCost(r *run) {
+	if size := r.size(); r.cost != 0 && (size > r.cost+r.cost/4 || size < r.cost/2) && !p.notCached(r) {
+		p.cacheRun(r)
+		p.awaitCache(r)
+	}
+}
+
 // awaitCache waits for the cache's decision, which comes later than Set returns, and puts those that it refused in the overflow.
 // Without the wait, a late arrival could stand in the cache in place of a newer copy of its run.
 func (p *partition) awaitCache(runs ...*run) {

@@ -48,12 +48,12 @@ type packing struct {
 	buffer   []byte
 }
 
+// size is that of the packed form once the run has had one, since it will be packed again soon.
 func (r *run) size() int32 {
-	size := runOverhead + cap(r.packed.data)
-	if r.unpacked != nil {
-		size += r.state.Size()
+	if r.packed.data != nil {
+		return int32(runOverhead + cap(r.packed.data))
 	}
-	return int32(size)
+	return int32(runOverhead + r.state.Size())
 }
 
 // unpack makes a run ready for use, and packs those that were made ready longest ago.
@@ -69,7 +69,7 @@ func (p *partition) unpack(r *run) {
 		if (*list)[0], *list = nil, (*list)[1:]; p.runs.inUse(oldest.key) {
 			*list = append(*list, oldest)
 		} else {
-			p.runs.packing.pack(oldest)
+			p.pack(oldest)
 		}
 	}
 	if r.unpacked == nil {
@@ -78,19 +78,18 @@ func (p *partition) unpack(r *run) {
 	r.listed, *list = true, append(*list, r)
 }
 
-func (k *packing) pack(r *run) {
-	u, state := r.unpacked, r.state
-	k.buffer, r.packed.shared = state.Pack(k.buffer[:0])
-	r.packed.summary = u.record.Summary
-	u.record.Key, u.record.Summary = "", nil
-	k.buffer = unpackedCodec.Append(k.buffer, u)
+func (p *partition) pack(r *run) {
+	k, u := &p.runs.packing, r.unpacked
+	k.buffer, r.packed.shared = u.state.Pack(k.buffer[:0])
+	k.buffer, r.packed.summary = unpackedCodec.Append(k.buffer, u), u.record.Summary
 	if room := cap(r.packed.data); room < len(k.buffer) || room > len(k.buffer)*9/8 {
 		r.packed.data = slices.Clone(k.buffer)
 	} else {
 		r.packed.data = append(r.packed.data[:0], k.buffer...)
 	}
+	p.updateCost(r)
 	// The record's slices may be on their way to the store, and must not be written to again.
-	*u = unpacked{state: state}
+	*u = unpacked{state: u.state}
 	r.unpacked, k.spare = nil, u
 }
 

@@ -56,10 +56,8 @@ func (p *partition) advance(r *run, e pendingEntry, urgent bool) (snapshotDue bo
 		r.behind = true
 		p.runs.behind = append(p.runs.behind, record.Key)
 	}
-	if p.unpack(r); r.cost != 0 && r.size() > r.cost+r.cost/4 {
-		p.cacheRun(r)
-		p.awaitCache(r)
-	}
+	p.unpack(r)
+	p.updateCost(r)
 	return record.Tail.Entries >= maxTail || record.Tail.Bytes >= maxTailBytes || len(record.Settings) > maxSettingsSpans
 }
 
