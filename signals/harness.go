@@ -32,16 +32,16 @@ type sample struct {
 
 // part follows a phrase, a number or an argument that every call or result so far has had.
 type part struct {
-	ID    uint32 `json:"id"`
-	Value int32  `json:"value,omitzero"`
-	Rest  uint32 `json:"rest,omitzero"`
+	Kind  PartKind `json:"kind"`
+	Name  string   `json:"name,omitzero"`
+	ID    uint32   `json:"id"`
+	Value int32    `json:"value,omitzero"`
+	Rest  uint32   `json:"rest,omitzero"`
 	// Changes counts the changes of value from one call to another, and Holds the times that it stayed.
-	Changes uint8    `json:"changes,omitzero"`
-	Holds   uint8    `json:"holds,omitzero"`
-	Rose    bool     `json:"rose,omitzero"`
-	Fell    bool     `json:"fell,omitzero"`
-	Kind    PartKind `json:"kind"`
-	Name    string   `json:"name,omitzero"`
+	Changes uint8 `json:"changes,omitzero"`
+	Holds   uint8 `json:"holds,omitzero"`
+	Rose    bool  `json:"rose,omitzero"`
+	Fell    bool  `json:"fell,omitzero"`
 }
 
 // scope is what the steps of one tool have had in common. The first scope of a run is that of all tools.

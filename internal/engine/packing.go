@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/unloop/unloop/internal/judge"
 	"github.com/unloop/unloop/internal/pack"
 	"github.com/unloop/unloop/internal/records"
@@ -33,10 +31,14 @@ type unpacked struct {
 
 // packed is the same with no pointers for the garbage collector to follow, but to what others hold anyway.
 type packed struct {
-	data    []byte
+	// head has a length that the allocator seldom rounds up, which saves a tenth. The bytes go on in tail.
+	head    []byte
+	tail    string
 	shared  judge.Shared
 	summary *records.Summary
 }
+
+const headUnit = 256
 
 var unpackedCodec = pack.For[unpacked]()
 
@@ -50,8 +52,8 @@ type packing struct {
 
 // size is that of the packed form once the run has had one, since it will be packed again soon.
 func (r *run) size() int32 {
-	if r.packed.data != nil {
-		return int32(runOverhead + cap(r.packed.data))
+	if r.packed.head != nil {
+		return int32(runOverhead + len(r.packed.head) + len(r.packed.tail))
 	}
 	return int32(runOverhead + r.state.Size())
 }
@@ -82,25 +84,25 @@ func (p *partition) pack(r *run) {
 	k, u := &p.runs.packing, r.unpacked
 	k.buffer, r.packed.shared = u.state.Pack(k.buffer[:0])
 	k.buffer, r.packed.summary = unpackedCodec.Append(k.buffer, u), u.record.Summary
-	if room := cap(r.packed.data); room < len(k.buffer) || room > len(k.buffer)*9/8 {
-		r.packed.data = slices.Clone(k.buffer)
-	} else {
-		r.packed.data = append(r.packed.data[:0], k.buffer...)
+	if size := len(k.buffer) / headUnit * headUnit; r.packed.head == nil || size != len(r.packed.head) {
+		r.packed.head = make([]byte, size)
 	}
+	r.packed.tail = string(k.buffer[copy(r.packed.head, k.buffer):])
 	p.updateCost(r)
 	// The record's slices may be on their way to the store, and must not be written to again.
 	*u = unpacked{state: u.state}
 	r.unpacked, k.spare = nil, u
 }
 
-// unpack leaves the run its packed bytes, as room for the next time.
+// unpack leaves the run its head, as room for the next time.
 func (k *packing) unpack(r *run) {
 	u := k.spare
 	if k.spare = nil; u == nil {
 		u = &unpacked{state: new(judge.Run)}
 	}
 	state := u.state
-	unpackedCodec.Read(state.Unpack(r.packed.data, r.packed.shared), u)
+	k.buffer = append(append(k.buffer[:0], r.packed.head...), r.packed.tail...)
+	unpackedCodec.Read(state.Unpack(k.buffer, r.packed.shared), u)
 	u.state, u.record.Key, u.record.Summary = state, r.key, r.packed.summary
-	r.unpacked, r.packed = u, packed{data: r.packed.data}
+	r.unpacked, r.packed = u, packed{head: r.packed.head}
 }

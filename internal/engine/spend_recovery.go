@@ -12,7 +12,7 @@ func (p *partition) recoverSpend(ctx context.Context) {
 	var keys []stream.Key
 	p.mu.Lock()
 	for key, live := range p.live.runs {
-		if tokens, dollars := p.inForce.Policy.DailyBudget(live.agent); tokens > 0 || dollars > 0 {
+		if tokens, dollars := p.inForce.Policy.DailyBudget(live.of.Value().agent); tokens > 0 || dollars > 0 {
 			keys = append(keys, key)
 		}
 	}

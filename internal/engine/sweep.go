@@ -170,11 +170,11 @@ func (p *partition) controlFor(live *liveRun, clock int64, idle bool) (records.C
 			return *kill, true
 		}
 	}
-	settings := p.inForce.Stored
+	settings, of := p.inForce.Stored, live.of.Value()
 	timerDue := live.deadline != 0 && clock >= live.deadline
-	newlyCovered := !live.killed && live.revision < settings.Revision &&
-		(slices.ContainsFunc(settings.Switches, func(s records.Switch) bool { return s.Covers(live.agent, live.version) }) ||
-			!idle && slices.ContainsFunc(settings.Exhausted, func(x records.ExhaustedBudget) bool { return x.Agent == live.agent }))
+	newlyCovered := !live.killed && uint64(live.revision) < settings.Revision &&
+		(slices.ContainsFunc(settings.Switches, func(s records.Switch) bool { return s.Covers(of.agent, of.version) }) ||
+			!idle && slices.ContainsFunc(settings.Exhausted, func(x records.ExhaustedBudget) bool { return x.Agent == of.agent }))
 	return records.Control{Kind: records.Tick}, timerDue || newlyCovered
 }
 

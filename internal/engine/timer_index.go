@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"time"
+	"unique"
 
 	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/stream"
@@ -14,20 +15,23 @@ const maxLive = 1 << 15
 
 // liveRun is what a partition must know of a run to act while the run is quiet. Its times are Unix nanoseconds, to keep it small.
 type liveRun struct {
-	agent, version string
+	of unique.Handle[agentVersion]
 	// lineage is nil for a run that has no parent.
 	lineage *lineage
-	killed  bool
 	// deadline is zero if the run has no timer.
 	deadline int64
 	// tailFrom and tailSince are the position and stored time of its first entry that no snapshot covers, if it has one.
-	tailFrom  uint64
-	tailSince int64
-	// recordVersion and revision are those of its record, and of the settings that it last met.
-	recordVersion, revision uint64
+	tailFrom      uint64
+	tailSince     int64
+	recordVersion uint64
+	// revision is that of the settings that it last met.
+	revision uint32
+	killed   bool
 	// resendAt keeps a control record that is on its way from being sent again.
 	resendAt int64
 }
+
+type agentVersion struct{ agent, version string }
 
 type lineage struct {
 	ancestors []event.Ref
@@ -80,9 +84,9 @@ func (x *timerIndex) note(record *stream.Record) {
 		return
 	}
 	*live = liveRun{
-		agent: s.Agent, version: s.Version, lineage: live.lineage, killed: s.State == event.Killed,
+		of: unique.Make(agentVersion{s.Agent, s.Version}), lineage: live.lineage, killed: s.State == event.Killed,
 		tailFrom: record.Tail.From, tailSince: record.Tail.Since.UnixNano(),
-		recordVersion: record.Version, revision: record.Settings[len(record.Settings)-1].Revision,
+		recordVersion: record.Version, revision: uint32(record.Settings[len(record.Settings)-1].Revision),
 	}
 	if !record.Deadline.IsZero() {
 		// A later time than this has no Unix nanoseconds.
