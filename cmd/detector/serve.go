@@ -68,6 +68,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		}
 		defer cleanUp()
 	}
+	go cli.LimitMemory(ctx, server.MemoryLimit)
 	running, err := server.Start(ctx, options)
 	if err != nil {
 		return err

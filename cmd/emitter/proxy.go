@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"runtime/debug"
-	"runtime/metrics"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -86,21 +83,7 @@ func (c *proxyCmd) Run(ctx context.Context) error {
 		defer server.Close()
 		ready.Str("admin", "http://"+admin.Addr().String())
 	}
-	go limitGarbage(ctx)
+	go cli.LimitMemory(ctx, func(live int64) int64 { return max(160<<20, live*7/6) })
 	ready.Msg("ready")
 	return p.Serve(ctx, listener, upstream, c.Grace)
-}
-
-// limitGarbage has the collector run seldom while the heap is small, since each request leaves its whole body behind,
-// and often once many open streams have made it large. GOGC or GOMEMLIMIT, where set, decides instead.
-func limitGarbage(ctx context.Context) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return
-	}
-	debug.SetGCPercent(400)
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	for tick := time.Tick(250 * time.Millisecond); ctx.Err() == nil; <-tick {
-		metrics.Read(live)
-		debug.SetMemoryLimit(max(160<<20, int64(live[0].Value.Uint64()+live[1].Value.Uint64())*7/6))
-	}
 }

@@ -213,3 +213,6 @@ func metricsHandler(detector *engine.Engine, registry *prometheus.Registry) http
 		metrics.ServeHTTP(w, r)
 	})
 }
+
+// MemoryLimit is how much memory a detector takes before it collects garbage, given how much is live.
+func MemoryLimit(live int64) int64 { return live*3/2 + 192<<20 }

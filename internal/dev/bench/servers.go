@@ -31,6 +31,7 @@ type baselineCmd struct {
 }
 
 func (c *baselineCmd) Run(ctx context.Context) error {
+	go cli.LimitMemory(ctx, server.MemoryLimit)
 	server := must(stream.StartServer(stream.ServerConfig{Listen: "127.0.0.1:0", Dir: c.Data}))
 	defer server.Stop()
 	s := must(stream.Open(ctx, must(nats.Connect("", server.InProcess())), stream.Config{MaxBytes: roomy, Partitions: c.Partitions}))
@@ -55,6 +56,7 @@ type detectorCmd struct {
 }
 
 func (c *detectorCmd) Run(ctx context.Context) error {
+	go cli.LimitMemory(ctx, server.MemoryLimit)
 	running := must(server.Start(ctx, server.Options{
 		NATS: c.NATS, HTTP: "127.0.0.1:0", Embedded: stream.ServerConfig{Listen: "127.0.0.1:0", Dir: c.Data}, Streams: stream.Config{MaxBytes: roomy},
 	}))
