@@ -135,7 +135,7 @@ func (p *partition) countUntil(ctx context.Context, unapplied count) error {
 
 // awaitCounted returns once the totals hold the runs as they stand.
 func (p *partition) awaitCounted(ctx context.Context) error {
-	if err := p.saveNow(p.working, routine); err != nil {
+	if err := p.saveNow(p.working, beforeCount); err != nil {
 		return err
 	}
 	done := make(chan struct{})

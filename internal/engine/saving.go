@@ -16,11 +16,12 @@ import (
 
 const (
 	// saveGap lets urgent summaries gather, so that a run that is over in a moment is written once.
-	saveGap   = 25 * time.Millisecond
-	saveEvery = 500 * time.Millisecond
-	// Each saveEvery, a partition stores catchUpQuota of the summaries that can wait, or one in catchUpShare
-	// if that is more. Under load they grow older, in place of costing a write for each event.
-	catchUpQuota, catchUpShare = 12, 256
+	saveGap         = 25 * time.Millisecond
+	checkpointEvery = 500 * time.Millisecond
+	// Each catchUpEvery, a partition stores catchUpQuota of the summaries that can wait, or one in catchUpShare if that is more.
+	// Under load they grow older, in place of costing a write for each event. More at a time would hold up verdicts.
+	catchUpEvery               = 100 * time.Millisecond
+	catchUpQuota, catchUpShare = 2, 1280
 	// maxUnsaved holds up the reader until the summaries are stored.
 	maxUnsaved = 1024
 	maxBehind  = 1 << 16
@@ -31,8 +32,11 @@ type saveScope int
 
 const (
 	urgentOnly saveScope = iota
-	routine
+	catchUp
+	beforeCount
 	batch
+	// These two move the checkpoint.
+	routine
 	handover
 )
 
@@ -74,7 +78,7 @@ func jitter(d time.Duration) time.Duration { return d*3/4 + rand.N(d/2) }
 
 // writeUntil is the writer. It saves until ctx ends or another replica turns out to own the partition.
 func (p *partition) writeUntil(ctx context.Context) error {
-	due := time.After(jitter(saveEvery))
+	checkpointDue, catchUpDue := time.After(jitter(checkpointEvery)), time.After(jitter(catchUpEvery))
 	var gathered <-chan time.Time
 	for {
 		scope := routine
@@ -91,8 +95,10 @@ func (p *partition) writeUntil(ctx context.Context) error {
 			continue
 		case <-gathered:
 			scope, gathered = urgentOnly, nil
-		case <-due:
-			due = time.After(jitter(saveEvery))
+		case <-catchUpDue:
+			scope, catchUpDue = catchUp, time.After(jitter(catchUpEvery))
+		case <-checkpointDue:
+			checkpointDue = time.After(jitter(checkpointEvery))
 		}
 		if err := p.renewLease(ctx); err != nil {
 			return err
@@ -192,8 +198,7 @@ func (p *partition) recoverCheckpoint(ctx context.Context, sent stream.Checkpoin
 }
 
 func (p *partition) gather(scope saveScope) ([]*run, []*stream.Record) {
-	catchUp := max(catchUpQuota, len(p.runs.behind)/catchUpShare)
-	quota := map[saveScope]int{routine: catchUp, batch: maxUnsaved, handover: maxUnsaved / 8}[scope]
+	quota := [...]int{catchUp: max(catchUpQuota, len(p.runs.behind)/catchUpShare), beforeCount: 16, batch: maxUnsaved, handover: maxUnsaved / 8}[scope]
 	quota = min(quota, len(p.runs.behind))
 	for _, key := range p.runs.behind[:quota] {
 		// An evicted run's summary catches up when the run is rebuilt, at its next event or timer.
