@@ -9,7 +9,6 @@ import (
 
 	"github.com/dgraph-io/ristretto/v2"
 
-	"github.com/unloop/unloop/event"
 	"github.com/unloop/unloop/stream"
 )
 
@@ -126,7 +125,7 @@ func (p *partition) awaitIdle(ctx context.Context, key stream.Key) error {
 
 // load returns a run as of every entry judged. A miss means a rebuild; only a run with no record is new.
 // The caller holds p.mu, which may be released meanwhile.
-func (p *partition) load(ctx context.Context, key stream.Key, ref event.Ref) (r *run, err error) {
+func (p *partition) load(ctx context.Context, key stream.Key) (r *run, err error) {
 	if err := p.awaitIdle(ctx, key); err != nil {
 		return nil, err
 	}
@@ -137,7 +136,10 @@ func (p *partition) load(ctx context.Context, key stream.Key, ref event.Ref) (r 
 	p.metrics.cacheMisses.Inc()
 	// The key is part of a message, which it must not keep alive.
 	key = stream.Key(strings.Clone(string(key)))
-	ref = event.Ref{Agent: strings.Clone(ref.Agent), Run: strings.Clone(ref.Run)}
+	ref, err := key.Ref()
+	if err != nil {
+		return nil, err
+	}
 	var unsaved bool
 	judged := p.judgedOf(key)
 	err = p.unlocked(key, func() error {
@@ -158,14 +160,6 @@ func (p *partition) load(ctx context.Context, key stream.Key, ref event.Ref) (r 
 	p.cacheRun(r)
 	p.awaitCache(r)
 	return r, nil
-}
-
-func (p *partition) loadKey(ctx context.Context, key stream.Key) (*run, error) {
-	ref, err := key.Ref()
-	if err != nil {
-		return nil, err
-	}
-	return p.load(ctx, key, ref)
 }
 
 // cacheRun offers a run to the cache, or renews its cost and lifetime there. Call awaitCache before

@@ -163,7 +163,7 @@ func (p *partition) decide(ctx context.Context, e pendingEntry) (decision, error
 	if !c.startsRun() && entry.Key == p.lastUnknown {
 		return decision{unknownRun: true}, nil
 	}
-	r, err := p.load(ctx, entry.Key, ref)
+	r, err := p.load(ctx, entry.Key)
 	if err == nil && r.record.Displaced(entry) {
 		err = p.rewindRun(ctx, r, entry)
 	}

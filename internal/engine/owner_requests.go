@@ -150,7 +150,7 @@ func (p *partition) answer(ctx context.Context, q ownerRequest) (a ownerReply) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		var r *run
-		if r, err = p.loadKey(ctx, q.Key); err == nil && !r.isNew() {
+		if r, err = p.load(ctx, q.Key); err == nil && !r.isNew() {
 			a = describe(r.state, q.Topic, p.inForce)
 			a.Profile = r.record.Profile
 		}

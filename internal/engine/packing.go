@@ -3,7 +3,6 @@ package engine
 import (
 	"github.com/unloop/unloop/internal/judge"
 	"github.com/unloop/unloop/internal/pack"
-	"github.com/unloop/unloop/internal/records"
 	"github.com/unloop/unloop/stream"
 )
 
@@ -32,10 +31,9 @@ type unpacked struct {
 // packed is the same with no pointers for the garbage collector to follow, but to what others hold anyway.
 type packed struct {
 	// head has a length that the allocator seldom rounds up, which saves a tenth. The bytes go on in tail.
-	head    []byte
-	tail    string
-	shared  judge.Shared
-	summary *records.Summary
+	head   []byte
+	tail   string
+	shared judge.Shared
 }
 
 const headUnit = 256
@@ -82,8 +80,8 @@ func (p *partition) unpack(r *run) {
 
 func (p *partition) pack(r *run) {
 	k, u := &p.runs.packing, r.unpacked
-	k.buffer, r.packed.shared = u.state.Pack(k.buffer[:0])
-	k.buffer, r.packed.summary = unpackedCodec.Append(k.buffer, u), u.record.Summary
+	k.buffer, r.packed.shared = u.state.Pack(k.buffer[:0], u.record.Summary)
+	k.buffer = unpackedCodec.Append(k.buffer, u)
 	if size := len(k.buffer) / headUnit * headUnit; r.packed.head == nil || size != len(r.packed.head) {
 		r.packed.head = make([]byte, size)
 	}
@@ -103,6 +101,6 @@ func (k *packing) unpack(r *run) {
 	state := u.state
 	k.buffer = append(append(k.buffer[:0], r.packed.head...), r.packed.tail...)
 	unpackedCodec.Read(state.Unpack(k.buffer, r.packed.shared), u)
-	u.state, u.record.Key, u.record.Summary = state, r.key, r.packed.summary
+	u.state, u.record.Key, u.record.Summary = state, r.key, r.packed.shared.Summary
 	r.unpacked, r.packed = u, packed{head: r.packed.head}
 }

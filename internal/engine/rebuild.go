@@ -159,7 +159,7 @@ func revisionAt(spans []stream.SettingsFrom, position uint64) uint64 {
 func (p *partition) snapshot(ctx context.Context, key stream.Key) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r, err := p.loadKey(ctx, key)
+	r, err := p.load(ctx, key)
 	switch {
 	case err != nil:
 		return err

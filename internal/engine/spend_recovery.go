@@ -19,7 +19,7 @@ func (p *partition) recoverSpend(ctx context.Context) {
 	p.mu.Unlock()
 	for _, key := range keys {
 		p.mu.Lock()
-		_, err := p.loadKey(ctx, key) // It has the summary stored if the log has gone further.
+		_, err := p.load(ctx, key) // It has the summary stored if the log has gone further.
 		p.mu.Unlock()
 		if err != nil {
 			p.storeFailed(err)

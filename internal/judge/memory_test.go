@@ -73,14 +73,14 @@ func BenchmarkPack(b *testing.B) {
 	g := compiled(b, records.Settings{})
 	r := runOf(workingSteps(0), g)
 	live, packed := heapOf(func(i int) *Run { return runOf(workingSteps(i), g) }), heapOf(func(i int) []byte {
-		data, _ := runOf(workingSteps(i), g).Pack(nil)
+		data, _ := runOf(workingSteps(i), g).Pack(nil, nil)
 		return slices.Clone(data)
 	})
 	var data []byte
 	b.ReportAllocs()
 	for b.Loop() {
 		var shared Shared
-		data, shared = r.Pack(data[:0])
+		data, shared = r.Pack(data[:0], nil)
 		r.Unpack(data, shared)
 	}
 	b.ReportMetric(live, "live-B")

@@ -94,10 +94,11 @@ func TestPackingChangesNothing(t *testing.T) {
 		for _, e := range drawLog(t) {
 			e.apply(other, g)
 		}
-		otherData, otherShared := other.Pack(nil)
+		otherData, otherShared := other.Pack(nil, nil)
 		// What a run has handed out stays as it is, whatever is unpacked in its place.
 		var handedOut []any
 		var spelled []string
+		var kept *records.Summary
 		defer func() {
 			for i, value := range handedOut {
 				if asJSON(value) != spelled[i] {
@@ -106,9 +107,12 @@ func TestPackingChangesNothing(t *testing.T) {
 			}
 		}()
 		for _, e := range drawLog(t) {
-			data, shared := packed.Pack(nil)
+			data, shared := packed.Pack(nil, kept)
 			packed.Unpack(otherData, otherShared)
 			packed.Unpack(data, shared)
+			if len(handedOut)%4 == 0 {
+				kept = new(packed.Summary())
+			}
 			outcome := e.apply(packed, g)
 			for _, value := range []any{outcome, packed.Summary(), packed.Inheritable()} {
 				handedOut, spelled = append(handedOut, value), append(spelled, asJSON(value))

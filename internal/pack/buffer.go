@@ -21,9 +21,9 @@ const maxSharedStrings = 64
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-func open(data []byte) *buffer {
+func open(data []byte, known []string) *buffer {
 	b := buffers.Get().(*buffer)
-	b.data = data
+	b.data, b.strings = data, append(b.strings, known...)
 	return b
 }
 
@@ -116,23 +116,26 @@ func (b *buffer) time() time.Time {
 	return t.UTC()
 }
 
-// putSparse writes a bit for each byte, and then the bytes that are not zero.
+// putSparse writes a bit for each byte and then the bytes that are not zero, unless the bytes themselves are shorter.
 func (b *buffer) putSparse(memory []byte) {
 	start, maskBytes := len(b.data), (len(memory)+7)/8
-	room := b.extend(maskBytes + len(memory))
-	masks, kept, n := room[:maskBytes], room[maskBytes:], 0
+	room := b.extend(1 + maskBytes + len(memory))
+	masks, kept, n := room[1:1+maskBytes], room[1+maskBytes:], 0
+	for i := range masks {
+		masks[i] = nonZeroBytes(eightBytes(memory[8*i:]))
+		n += bits.OnesCount8(masks[i])
+	}
+	if maskBytes+n >= len(memory) {
+		b.data = append(append(b.data[:start], 0), memory...)
+		return
+	}
+	room[0], n = 1, 0
 	for i := 0; i < len(masks); i += 8 {
-		// Sixty-four bytes at a time, since no branch on one of them could be predicted.
-		var set uint64
-		for j := min(i+8, len(masks)) - 1; j >= i; j-- {
-			masks[j] = nonZeroBytes(eightBytes(memory[8*j:]))
-			set = set<<8 | uint64(masks[j])
-		}
-		for ; set != 0; set &= set - 1 {
+		for set := eightBytes(masks[i:]); set != 0; set &= set - 1 {
 			kept[n], n = memory[8*i+bits.TrailingZeros64(set)], n+1
 		}
 	}
-	b.data = b.data[:start+maskBytes+n]
+	b.data = b.data[:start+1+maskBytes+n]
 }
 
 // nonZeroBytes returns a bit for each byte of x.
@@ -151,6 +154,10 @@ func eightBytes(from []byte) uint64 {
 }
 
 func (b *buffer) sparse(memory []byte) {
+	if b.number() == 0 {
+		copy(memory, b.take(len(memory)))
+		return
+	}
 	clear(memory)
 	masks := b.take((len(memory) + 7) / 8)
 	kept, n := b.data[b.read:], 0

@@ -20,17 +20,17 @@ type Codec[T any] struct{ coder }
 // For returns the codec of a type. It panics if the type holds an interface, a function or a channel.
 func For[T any]() Codec[T] { return Codec[T]{coderFor(reflect.TypeFor[T]())} }
 
-// Append appends a value to b.
-func (c Codec[T]) Append(b []byte, value *T) []byte {
-	buffer := open(b)
+// Append appends a value to b. It leaves out the known strings, which Read has to be given again.
+func (c Codec[T]) Append(b []byte, value *T, known ...string) []byte {
+	buffer := open(b, known)
 	c.write(buffer, unsafe.Pointer(value))
 	return buffer.close()
 }
 
 // Read replaces a value with what Append wrote, and returns the bytes after that. It keeps none of b.
 // It writes into the slices that the value has already, so nothing else may refer to those.
-func (c Codec[T]) Read(b []byte, value *T) (rest []byte) {
-	buffer := open(b)
+func (c Codec[T]) Read(b []byte, value *T, known ...string) (rest []byte) {
+	buffer := open(b, known)
 	c.read(buffer, unsafe.Pointer(value))
 	return buffer.close()
 }

@@ -44,8 +44,15 @@ func (b *benchCmd) heap() {
 		}
 		live, peak = max(live, metric("go_gc_heap_live_bytes")), max(peak, metric("go_memstats_heap_inuse_bytes"))
 	}
-	b.row("Live heap with 100,000 runs of 25 steps of 1 KB", mebibytes(live), "", 0, "at most 320 MiB", live <= 320<<20)
-	fmt.Printf("| The same at its peak, garbage included | %s | | | | |\n", mebibytes(peak))
+	// Scrapes leave garbage, and so bring about collections. The first may have begun under the load.
+	for range 2 {
+		for last := metric("go_gc_duration_seconds_count"); metric("go_gc_duration_seconds_count") == last; {
+		}
+	}
+	atEnd := metric("go_gc_heap_live_bytes")
+	b.row("Live heap with 100,000 runs of 25 steps of 1 KB", mebibytes(atEnd), "", 0, "at most 320 MiB", atEnd <= 320<<20)
+	b.row("The most on the way there, under full load", mebibytes(live), "", 0, "at most 320 MiB", live <= 320<<20)
+	fmt.Printf("| The same, garbage included | %s | | | | |\n", mebibytes(peak))
 }
 
 func mebibytes(bytes float64) string { return humanize.Comma(int64(bytes)>>20) + " MiB" }
