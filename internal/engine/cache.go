@@ -28,20 +28,19 @@ type run struct {
 	*unpacked
 	packed packed
 	// lease tells this partition's runs from those that an earlier lease left in the cache.
-	lease *leaseID
+	lease uint32
 	// cost is what the cache was last told.
 	cost int32
 	// behind is true while the run waits in runSet.behind.
 	behind bool
 }
 
-type leaseID struct{ id uint32 }
-
 func (r *run) isNew() bool { return r.record.Position == 0 && !r.record.Snapshot }
 
 // runSet is a partition's runs in memory, beside those in the cache.
 type runSet struct {
-	lease *leaseID
+	// lease is a random id.
+	lease uint32
 	// unsaved runs must be stored before the checkpoint moves. They and those being saved stay in reach,
 	// whatever the cache does.
 	unsaved, beingSaved map[stream.Key]*run
@@ -58,7 +57,7 @@ type runSet struct {
 }
 
 func newRunSet() runSet {
-	return runSet{lease: &leaseID{rand.Uint32()}, unsaved: map[stream.Key]*run{}, waiting: map[stream.Key]*run{}, busy: map[stream.Key]chan struct{}{}}
+	return runSet{lease: rand.Uint32(), unsaved: map[stream.Key]*run{}, waiting: map[stream.Key]*run{}, busy: map[stream.Key]chan struct{}{}}
 }
 
 // inUse reports whether someone may refer to a run without holding the partition's lock.

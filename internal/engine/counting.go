@@ -63,7 +63,7 @@ func (p *partition) takeOverCount(ctx context.Context) error {
 		return err
 	}
 	// After a power cut, the versions that were lost are given out again.
-	c.Through, c.Lease = min(c.Through, usage.Last), p.runs.lease.id
+	c.Through, c.Lease = min(c.Through, usage.Last), p.runs.lease
 	err = stream.PutCount(ctx, p.store, p.number, &c, false)
 	p.counter = counter{count: c, latest: map[stream.Key]uncountedRecord{}, requests: make(chan chan struct{}, 1), uncounted: 1}
 	return err
@@ -205,7 +205,7 @@ func (p *partition) readChanges(ctx context.Context, after uint64) (changes []ch
 
 // replacedEarlier asks the leader about a record of an earlier lease, whose later writes this one does not know of.
 func (p *partition) replacedEarlier(ctx context.Context, record *stream.Record) (bool, error) {
-	if p.store.Config.Replicas == 1 || writerOf(record).Lease == p.runs.lease.id {
+	if p.store.Config.Replicas == 1 || writerOf(record).Lease == p.runs.lease {
 		return false, nil
 	}
 	current, err := p.store.Record(ctx, record.Key)

@@ -18,8 +18,8 @@ const (
 
 // addWriter puts this lease's id on the record that is about to be stored.
 func (r *run) addWriter() {
-	others := slices.DeleteFunc(slices.Clone(r.record.Writers), func(w stream.Writer) bool { return w.Lease == r.lease.id })
-	r.record.Writers = append(others[max(0, len(others)-writersKept+1):], stream.Writer{Lease: r.lease.id, Position: r.record.Position})
+	others := slices.DeleteFunc(slices.Clone(r.record.Writers), func(w stream.Writer) bool { return w.Lease == r.lease })
+	r.record.Writers = append(others[max(0, len(others)-writersKept+1):], stream.Writer{Lease: r.lease, Position: r.record.Position})
 }
 
 func writerOf(record *stream.Record) (w stream.Writer) {

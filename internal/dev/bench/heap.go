@@ -44,10 +44,10 @@ func (b *benchCmd) heap() {
 		}
 		live, peak = max(live, metric("go_gc_heap_live_bytes")), max(peak, metric("go_memstats_heap_inuse_bytes"))
 	}
-	// Scrapes leave garbage, and so bring about collections. The first may have begun under the load.
-	for range 2 {
-		for last := metric("go_gc_duration_seconds_count"); metric("go_gc_duration_seconds_count") == last; {
-		}
+	// Go collects an idle heap within two minutes. The pause lets a collection end that began under the load.
+	time.Sleep(2 * time.Second)
+	for last := metric("go_gc_duration_seconds_count"); metric("go_gc_duration_seconds_count") == last; {
+		time.Sleep(2 * time.Second)
 	}
 	atEnd := metric("go_gc_heap_live_bytes")
 	b.row("Live heap with 100,000 runs of 25 steps of 1 KB", mebibytes(atEnd), "", 0, "at most 320 MiB", atEnd <= 320<<20)
