@@ -52,6 +52,19 @@ func TestEachRunCountsOnceWhileReplicasComeAndGo(t *testing.T) {
 	r.awaitTotals(runs, runs*rounds)
 }
 
+// A cluster's node that is behind hands out records that have been replaced, as does a stream that keeps them.
+func TestARecordThatHasBeenReplacedIsNotCounted(t *testing.T) {
+	r := newRig(t, testbed.Options{})
+	config := must(r.js.Stream(t.Context(), "UNLOOP_RUNS")).CachedInfo().Config
+	config.MaxMsgsPerSubject = 10
+	must(r.js.UpdateStream(t.Context(), config))
+	for step := range 3 {
+		r.judge("r", fresh(step), `{"type":"wait"}`)
+		r.Detector.(*engine.Engine).Flush(t.Context())
+	}
+	r.awaitTotals(1, 3)
+}
+
 // The owner stopped between committing a count and applying it to every day.
 func TestACommittedCountIsAppliedOnceByTheNextOwner(t *testing.T) {
 	r := newRig(t, testbed.Options{})

@@ -37,6 +37,27 @@ func TestRestartsInALoopChangeAndRepeatNothing(t *testing.T) {
 	r.awaitMetric(0, "unloop_runs_total")
 }
 
+func TestRunsThatArePackedBetweenTheirEventsAreJudgedAndStoredAlike(t *testing.T) {
+	// This holds all the runs packed, and 32 of them unpacked.
+	r := newRig(t, testbed.Options{Change: func(o *server.Options) { o.CacheBytes, o.Streams.Partitions = 1<<20, 1 }})
+	const runs, rounds = 100, 12
+	for round := range rounds {
+		for run := range runs {
+			r.publish(fmt.Sprint("r", run), []string{repeat, fresh(run*rounds + round)}[run%2])
+		}
+		r.awaitMetric(float64(runs*(round+1)), "unloop_events_total")
+	}
+	r.awaitMetric(0, "unloop_rebuilds_total")
+	r.restart()
+	for run := range runs {
+		if counts := r.record(fmt.Sprint("r", run)).Summary.Counts; counts.Events != rounds {
+			t.Fatalf("run %d was stored with %+v", run, counts)
+		}
+		r.judge(fmt.Sprint("r", run), repeat)
+	}
+	r.checkAgainstReplay()
+}
+
 func TestACacheThatHoldsNothingChangesNothing(t *testing.T) {
 	r := newRig(t, testbed.Options{Change: func(o *server.Options) { tinyCache(o); o.Streams.Partitions = 1 }})
 	const runs = 50

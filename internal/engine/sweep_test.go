@@ -28,6 +28,24 @@ func TestTimersFireWithNoEventAndSurviveEvictionAndTakeover(t *testing.T) {
 	r.checkAgainstReplay()
 }
 
+func TestADeadlineThatIsStoredEarlyOnlyMovesOn(t *testing.T) {
+	r := newRig(t, testbed.Options{Policy: "caps: {stall: 2h}"})
+	r.judge("r", `{"type":"call","tool":"fetch"}`)
+	storedIn := func(want time.Duration) {
+		testbed.Eventually(t, func() error {
+			if record := r.record("r"); record.Summary == nil || record.Deadline.Sub(record.Summary.Started) != want || record.Summary.Finished() {
+				return fmt.Errorf("the record is %+v, want a live run that is due after %s", record, want)
+			}
+			return nil
+		})
+	}
+	storedIn(time.Hour) // The call's result would bring this one.
+	r.clock.Advance(61 * time.Minute)
+	storedIn(2 * time.Hour)
+	r.clock.Advance(time.Hour)
+	r.awaitKill("r", event.Stall)
+}
+
 func TestABacklogKillsNobody(t *testing.T) {
 	r := newRig(t, testbed.Options{Policy: "caps: {stall: 10m}"})
 	call := `{"type":"call","tool":"fetch","call_id":"c"}`

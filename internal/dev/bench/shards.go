@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,15 +30,6 @@ func (c *nodeCmd) Run(ctx context.Context) error {
 	return nil
 }
 
-func freeAddresses(n int) (addresses []string) {
-	for range n {
-		free := must(net.Listen("tcp", "127.0.0.1:0"))
-		defer free.Close()
-		addresses = append(addresses, free.Addr().String())
-	}
-	return addresses
-}
-
 // installation is a NATS cluster with detectors.
 type installation struct {
 	nodes, replicas []*process.Server
@@ -48,7 +38,7 @@ type installation struct {
 
 // startInstallation has as many replicas as shards, and connects them to the nodes in turn.
 func (b *benchCmd) startInstallation(nodes, shards, copies int) (in installation) {
-	routes := freeAddresses(nodes)
+	routes := process.FreeAddresses(nodes)
 	for i, route := range routes {
 		file := filepath.Join(b.dir, fmt.Sprint("node", i, ".conf"))
 		config := fmt.Sprintf("server_name: node%d\nlisten: \"127.0.0.1:-1\"\njetstream {max_file_store: 100GB}\ncluster {name: bench, listen: %q, routes: [\"nats://%s\"]}\n",

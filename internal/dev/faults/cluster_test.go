@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,22 +54,11 @@ type detector struct {
 
 var runCounters = []string{"unloop_runs_total", "unloop_looped_runs_total"}
 
-// freeAddresses lie below the ports that the system hands out, so that a restart finds its own still free.
-func freeAddresses(n int) (addresses []string) {
-	for port := 20000 + os.Getpid()%100*100; len(addresses) < n; port++ {
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			defer listener.Close()
-			addresses = append(addresses, listener.Addr().String())
-		}
-	}
-	return addresses
-}
-
 func newCluster(t *testing.T, shards int) *cluster {
 	c := &cluster{t: t, firstShards: shards, dir: t.TempDir(), counted: map[string]float64{}}
 	c.log = must(os.Create(filepath.Join(t.ArtifactDir(), "processes.log")))
 	t.Cleanup(func() { c.log.Close() })
-	addresses := freeAddresses(6)
+	addresses := process.FreeAddresses(6)
 	routes := `"nats://` + strings.Join(addresses[3:], `", "nats://`) + `"`
 	for i := range c.nodes {
 		n := &c.nodes[i]
@@ -116,7 +104,7 @@ func (c *cluster) natsURL() string {
 
 func (c *cluster) addDetector(flags ...string) *detector {
 	d, urls := new(detector), []string{}
-	for i, address := range freeAddresses(len(c.nodes)) {
+	for i, address := range process.FreeAddresses(len(c.nodes)) {
 		proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), address, address, c.nodes[i].address)
 		d.proxies, urls = append(d.proxies, proxy), append(urls, "nats://"+address)
 		c.t.Cleanup(proxy.Stop)

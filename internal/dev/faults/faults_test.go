@@ -125,6 +125,13 @@ var faults = []fault{
 		awhile(random)
 		c.startNode(n)
 	}},
+	{"growth while a NATS node is away", func(c *cluster, random *rand.Rand) {
+		n := &c.nodes[random.IntN(len(c.nodes))]
+		n.Kill()
+		c.grow(random)
+		awhile(random)
+		c.startNode(n)
+	}},
 }
 
 // partWay lasts up to about as long as a growth.

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,4 +95,15 @@ func (s *Server) Terminate() error {
 		s.Kill()
 		return fmt.Errorf("%s did not end within a minute of SIGTERM", s.command.Path)
 	}
+}
+
+// FreeAddresses lie below the ports that the system hands out, so that a restart finds its own still free.
+func FreeAddresses(n int) (addresses []string) {
+	for port := 20000 + os.Getpid()%100*100; len(addresses) < n; port++ {
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			defer listener.Close()
+			addresses = append(addresses, listener.Addr().String())
+		}
+	}
+	return addresses
 }
