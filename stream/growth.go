@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
@@ -177,11 +178,15 @@ func (s *Store) awaitMapping(ctx context.Context, next Shape) (err error) {
 // offlineTimeout is how long a growth waits for a node without which its streams cannot be placed.
 const offlineTimeout = 5 * time.Minute
 
+const codeNoPeers = jetstream.ErrorCode(server.JSClusterNoPeersErrF)
+
 // callOff ends a growth that NATS refuses, as for lack of room, if nothing has been switched yet.
 func (s *Store) callOff(ctx context.Context, layout *Layout, cause error) error {
 	api, answered := errors.AsType[*jetstream.APIError](cause)
 	refused := answered && api.Code != http.StatusServiceUnavailable || errors.Is(cause, ErrNoMapping)
-	nodeMayReturn := answered && strings.Contains(api.Description, "peer offline") && time.Since(layout.Requested) < offlineTimeout
+	// NATS words a missing node in several ways.
+	nodeMayReturn := answered && api.ErrorCode == codeNoPeers && !strings.Contains(api.Description, "insufficient storage") &&
+		time.Since(layout.Requested) < offlineTimeout
 	if layout.Switched || !refused || nodeMayReturn {
 		return cause
 	}

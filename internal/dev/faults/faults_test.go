@@ -125,12 +125,18 @@ var faults = []fault{
 		awhile(random)
 		c.startNode(n)
 	}},
-	{"growth while a NATS node is away", func(c *cluster, random *rand.Rand) {
-		n := &c.nodes[random.IntN(len(c.nodes))]
-		n.Kill()
+	// NATS places no stream on a node that it has not heard from since it started.
+	{"growth before the last node is back from a power cut", func(c *cluster, random *rand.Rand) {
+		for i := range c.nodes {
+			c.nodes[i].Kill()
+		}
+		order := random.Perm(len(c.nodes))
+		for _, i := range order[1:] {
+			c.startNode(&c.nodes[i])
+		}
 		c.grow(random)
 		awhile(random)
-		c.startNode(n)
+		c.startNode(&c.nodes[order[0]])
 	}},
 }
 
