@@ -15,10 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
@@ -156,6 +154,11 @@ func (g grower) prepare(ctx context.Context, layout *Layout) error {
 		}
 		g.awaitPlacement(ctx, next)
 	}
+	if !layout.Switched {
+		if err := g.awaitCopies(ctx, layout); err != nil {
+			return err
+		}
+	}
 	for range next.Shards {
 		// Moving a leader costs nothing while its stream takes no events.
 		if moved, _ := g.spreadLeaders(ctx, "events", next.Generation, next.Shards); layout.Switched || !moved || !Sleep(ctx, settleTime) {
@@ -175,19 +178,11 @@ func (s *Store) awaitMapping(ctx context.Context, next Shape) (err error) {
 	return err
 }
 
-// offlineTimeout is how long a growth waits for a node without which its streams cannot be placed.
-const offlineTimeout = 5 * time.Minute
-
-const codeNoPeers = jetstream.ErrorCode(server.JSClusterNoPeersErrF)
-
 // callOff ends a growth that NATS refuses, as for lack of room, if nothing has been switched yet.
 func (s *Store) callOff(ctx context.Context, layout *Layout, cause error) error {
 	api, answered := errors.AsType[*jetstream.APIError](cause)
-	refused := answered && api.Code != http.StatusServiceUnavailable || errors.Is(cause, ErrNoMapping)
-	// NATS words a missing node in several ways.
-	nodeMayReturn := answered && api.ErrorCode == codeNoPeers && !strings.Contains(api.Description, "insufficient storage") &&
-		time.Since(layout.Requested) < offlineTimeout
-	if layout.Switched || !refused || nodeMayReturn {
+	refused := answered && api.Code != http.StatusServiceUnavailable || errors.Is(cause, ErrNoMapping) || errors.Is(cause, errNodeAway)
+	if layout.Switched || !refused || answered && lacksNodes(api) && layout.mayAwaitNodes() {
 		return cause
 	}
 	layout.Next, layout.Failure = nil, cause.Error()

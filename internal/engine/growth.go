@@ -65,6 +65,7 @@ func (p *partition) leadGrowth(ctx context.Context) {
 		if err := p.store.Tidy(ctx); !errors.Is(err, stream.ErrConflict) {
 			p.storeFailed(err)
 		}
+		p.storeFailed(p.store.RestoreSubjects(ctx))
 		if time.Now().After(spreadAt) {
 			spreadAt = time.Now().Add(spreadEvery)
 			p.storeFailed(p.store.SpreadLeaders(ctx))

@@ -162,6 +162,20 @@ func TestFamiliesSettingsAndPurgesWorkAcrossShardsAndGenerations(t *testing.T) {
 	})
 }
 
+// So does a shard that is led by a NATS node which missed the growth.
+func TestAShardThatLacksItsAgentsSubjectsGetsThemAgain(t *testing.T) {
+	r := newShardableRig(t, "", testbed.Options{})
+	r.grow(1, 4)
+	config := must(r.js.Stream(t.Context(), "UNLOOP_EVENTS_1")).CachedInfo().Config
+	config.Subjects = config.Subjects[:1]
+	must(r.js.UpdateStream(t.Context(), config))
+	testbed.Eventually(t, func() error {
+		_, err := r.js.Publish(t.Context(), "unloop.steps.a.r", []byte(repeat))
+		return err
+	})
+	r.awaitMetric(1, "unloop_events_total")
+}
+
 func TestAGrowthWithoutRoomIsCalledOff(t *testing.T) {
 	r := newShardableRig(t, "jetstream {max_file_store: 4GB}", testbed.Options{})
 	r.judge("r", repeat, repeat)
