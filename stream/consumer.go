@@ -107,6 +107,7 @@ func (s *Store) pull(ctx context.Context, src *source, handle func(delivery) boo
 	silence := time.NewTicker(pullSilence)
 	defer silence.Stop()
 	var received, asked uint64
+	var idle idleCheck
 	heard, created := true, time.Now()
 	for {
 		for ; asked <= pullBatch; asked += pullBatch {
@@ -162,7 +163,33 @@ func (s *Store) pull(ctx context.Context, src *source, handle func(delivery) boo
 		if !handle(d) {
 			return nil
 		}
+		if d.Msg == nil && s.isStuck(ctx, src, &idle) {
+			return errors.New("the consumer is on a NATS node that is behind")
+		}
 	}
+}
+
+// idleCheck is when a stream's leader was last asked about an idle consumer, and the message that it then had for it, if any.
+type idleCheck struct {
+	at   time.Time
+	owed uint64
+}
+
+// isStuck reports whether an idle consumer has long been owed a message. In a cluster it reads its own node's copy of
+// the stream, and goes on sending heartbeats if that copy stands still.
+func (s *Store) isStuck(ctx context.Context, src *source, last *idleCheck) bool {
+	if s.Config.Replicas == 1 || time.Since(last.at) < time.Second {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, pullHeartbeat)
+	defer cancel()
+	next, _ := s.nextFromLeader(ctx, src.stream, src.filter, src.after+1) // Without a leader, no copy moves.
+	if last.at = time.Now(); next == nil {
+		return false
+	}
+	stuck := next.Position == last.owed
+	last.owed = next.Position
+	return stuck
 }
 
 func (s *Store) createConsumer(ctx context.Context, src *source) (*jetstream.ConsumerInfo, error) {

@@ -20,21 +20,26 @@ func (s slowServer) CreateConsumer(ctx context.Context, stream string, config je
 	return s.JetStream.CreateConsumer(ctx, stream, config)
 }
 
-func TestAStreamThatIsSlowToMakeConsumersIsStillRead(t *testing.T) {
+func newStore(t *testing.T) *Store {
 	server, err := StartServer(ServerConfig{Listen: "127.0.0.1:0", Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer server.Stop()
+	t.Cleanup(server.Stop)
 	conn, err := nats.Connect(server.URL())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer conn.Close()
+	t.Cleanup(conn.Close)
 	s, err := Open(t.Context(), conn, Config{})
 	if err != nil {
 		t.Fatal(err)
 	}
+	return s
+}
+
+func TestAStreamThatIsSlowToMakeConsumersIsStillRead(t *testing.T) {
+	s := newStore(t)
 	s.js = slowServer{s.js}
 	failures := 0
 	for _, err := range s.Current().Follow(t.Context(), 0, 0) {
@@ -45,4 +50,33 @@ func TestAStreamThatIsSlowToMakeConsumersIsStillRead(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+// stuckServer pauses its first consumer, which then sends only heartbeats, like one on a node that is behind.
+type stuckServer struct {
+	jetstream.JetStream
+	made int
+}
+
+func (s *stuckServer) CreateConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	if s.made++; s.made == 1 {
+		config.PauseUntil = new(time.Now().Add(time.Hour))
+	}
+	return s.JetStream.CreateConsumer(ctx, stream, config)
+}
+
+func TestAConsumerThatStandsStillIsReplaced(t *testing.T) {
+	s := newStore(t)
+	s.js, s.Config.Replicas = &stuckServer{JetStream: s.js}, 3
+	if err := s.Append(t.Context(), Append{Kind: Step, Key: "a.r", Data: []byte("{}")}); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for entry, err := range s.Current().Follow(ctx, s.Current().Partition("a.r"), 0) {
+		if err == nil && entry.Kind == Step {
+			return
+		}
+	}
+	t.Fatal("the entry was never read")
 }
