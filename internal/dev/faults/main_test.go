@@ -30,7 +30,10 @@ func TestMain(m *testing.M) {
 		return
 	}
 	flag.StringVar(&detectorPath, "detector", "", "a detector to test, such as a release, in place of one built from this tree")
-	if flag.Parse(); detectorPath == "" {
+	if flag.Parse(); testing.Short() {
+		return // The detectors are processes of their own, which the race detector does not see into.
+	}
+	if detectorPath == "" {
 		dir := must(os.MkdirTemp("", "faults"))
 		defer os.RemoveAll(dir)
 		detectorPath = must(process.BuildDetector(dir))
