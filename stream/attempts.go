@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -27,7 +27,8 @@ const (
 )
 
 func taskName(agent, task string) string {
-	return fmt.Sprintf("task.%s.%x", event.Token(agent), sha256.Sum256([]byte(task)))
+	sum := sha256.Sum256([]byte(task))
+	return "task." + event.Token(agent) + "." + hex.EncodeToString(sum[:])
 }
 
 // Attempts says where a run stands among its task's attempts.
