@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/unloop/unloop/internal/text"
 )
 
 type buffer struct {
@@ -34,27 +36,12 @@ func (b *buffer) close() []byte {
 	return data
 }
 
-// extend returns room at the end of the data.
-func (b *buffer) extend(size int) []byte {
-	start := len(b.data)
-	if start+size > cap(b.data) {
-		b.data = slices.Grow(b.data, size)
-	}
-	b.data = b.data[:start+size]
-	return b.data[start:]
-}
-
 func (b *buffer) take(size int) []byte {
 	b.read += size
 	return b.data[b.read-size : b.read]
 }
 
-func (b *buffer) putNumber(n uint64) {
-	for ; n >= 0x80; n >>= 7 {
-		b.data = append(b.data, byte(n)|0x80)
-	}
-	b.data = append(b.data, byte(n))
-}
+func (b *buffer) putNumber(n uint64) { b.data = binary.AppendUvarint(b.data, n) }
 
 func (b *buffer) number() uint64 {
 	n, size := binary.Uvarint(b.data[b.read:])
@@ -62,14 +49,15 @@ func (b *buffer) number() uint64 {
 	return n
 }
 
-func (b *buffer) putSigned(n int64) { b.putNumber(uint64(n<<1 ^ n>>63)) }
+func (b *buffer) putSigned(n int64) { b.data = binary.AppendVarint(b.data, n) }
 
 func (b *buffer) signed() int64 {
-	n := b.number()
-	return int64(n>>1) ^ -int64(n&1)
+	n, size := binary.Varint(b.data[b.read:])
+	b.read += size
+	return n
 }
 
-func (b *buffer) putFixed(n uint32) { binary.LittleEndian.PutUint32(b.extend(4), n) }
+func (b *buffer) putFixed(n uint32) { b.data = binary.LittleEndian.AppendUint32(b.data, n) }
 func (b *buffer) fixed() uint32     { return binary.LittleEndian.Uint32(b.take(4)) }
 
 // putString writes twice the length and the bytes, or else an odd number that names an earlier string.
@@ -119,19 +107,21 @@ func (b *buffer) time() time.Time {
 // putSparse writes a bit for each byte and then the bytes that are not zero, unless the bytes themselves are shorter.
 func (b *buffer) putSparse(memory []byte) {
 	start, maskBytes := len(b.data), (len(memory)+7)/8
-	room := b.extend(1 + maskBytes + len(memory))
+	most := 1 + maskBytes + len(memory)
+	b.data = slices.Grow(b.data, most)
+	room := b.data[start : start+most]
 	masks, kept, n := room[1:1+maskBytes], room[1+maskBytes:], 0
 	for i := range masks {
-		masks[i] = nonZeroBytes(eightBytes(memory[8*i:]))
+		masks[i] = nonZeroBytes(text.EightBytes(memory[8*i:]))
 		n += bits.OnesCount8(masks[i])
 	}
 	if maskBytes+n >= len(memory) {
-		b.data = append(append(b.data[:start], 0), memory...)
+		b.data = append(append(b.data, 0), memory...)
 		return
 	}
 	room[0], n = 1, 0
 	for i := 0; i < len(masks); i += 8 {
-		for set := eightBytes(masks[i:]); set != 0; set &= set - 1 {
+		for set := text.EightBytes(masks[i:]); set != 0; set &= set - 1 {
 			kept[n], n = memory[8*i+bits.TrailingZeros64(set)], n+1
 		}
 	}
@@ -144,15 +134,6 @@ func nonZeroBytes(x uint64) byte {
 	return byte((((x&low + low) | x) &^ low >> 7) * gather >> 56)
 }
 
-func eightBytes(from []byte) uint64 {
-	if len(from) >= 8 {
-		return binary.LittleEndian.Uint64(from)
-	}
-	var padded [8]byte
-	copy(padded[:], from)
-	return binary.LittleEndian.Uint64(padded[:])
-}
-
 func (b *buffer) sparse(memory []byte) {
 	if b.number() == 0 {
 		copy(memory, b.take(len(memory)))
@@ -162,7 +143,7 @@ func (b *buffer) sparse(memory []byte) {
 	masks := b.take((len(memory) + 7) / 8)
 	kept, n := b.data[b.read:], 0
 	for i := 0; i < len(masks); i += 8 {
-		for set := eightBytes(masks[i:]); set != 0; set &= set - 1 {
+		for set := text.EightBytes(masks[i:]); set != 0; set &= set - 1 {
 			memory[8*i+bits.TrailingZeros64(set)], n = kept[n], n+1
 		}
 	}

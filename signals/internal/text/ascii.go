@@ -1,8 +1,9 @@
 package text
 
 import (
-	"encoding/binary"
 	"math/bits"
+
+	shared "github.com/unloop/unloop/internal/text"
 )
 
 // These read eight bytes at a time, since a branch for each byte was most of the cost of judging a step.
@@ -12,18 +13,9 @@ const (
 	highs = 0x80 * ones
 )
 
-func eight(s []byte) uint64 {
-	if len(s) >= 8 {
-		return binary.LittleEndian.Uint64(s)
-	}
-	var padded [8]byte
-	copy(padded[:], s)
-	return binary.LittleEndian.Uint64(padded[:])
-}
-
 // letters returns the ASCII letters that s starts with, at most eight, in lower case, and their number.
 func letters(s []byte) (lower uint64, n int) {
-	x := eight(s) | ' '*ones
+	x := shared.EightBytes(s) | ' '*ones
 	low := x &^ highs
 	isLetter := (low + (0x80-'a')*ones) &^ (low + (0x7f-'z')*ones) &^ x
 	n = bits.TrailingZeros64(^isLetter&highs) / 8
@@ -32,5 +24,5 @@ func letters(s []byte) (lower uint64, n int) {
 
 // spaces returns how far to skip from a separator: past it and the indent after it.
 func spaces(s []byte) int {
-	return 1 + bits.TrailingZeros64(eight(s[1:])^' '*ones)/8
+	return 1 + bits.TrailingZeros64(shared.EightBytes(s[1:])^' '*ones)/8
 }
