@@ -30,10 +30,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	flag.StringVar(&detectorPath, "detector", "", "a detector to test, such as a release, in place of one built from this tree")
-	if flag.Parse(); testing.Short() {
-		return // The detectors are processes of their own, which the race detector does not see into.
-	}
-	if detectorPath == "" {
+	if flag.Parse(); detectorPath == "" {
 		dir := must(os.MkdirTemp("", "faults"))
 		defer os.RemoveAll(dir)
 		detectorPath = must(process.BuildDetector(dir))
