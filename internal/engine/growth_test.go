@@ -162,7 +162,7 @@ func TestFamiliesSettingsAndPurgesWorkAcrossShardsAndGenerations(t *testing.T) {
 	})
 }
 
-// So does a shard that is led by a NATS node which missed the growth.
+// A shard lacks them when it is led by a NATS node that missed the growth.
 func TestAShardThatLacksItsAgentsSubjectsGetsThemAgain(t *testing.T) {
 	r := newShardableRig(t, "", testbed.Options{})
 	r.grow(1, 4)

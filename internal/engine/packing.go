@@ -30,7 +30,7 @@ type unpacked struct {
 
 // packed is the same with no pointers for the garbage collector to follow, but to what others hold anyway.
 type packed struct {
-	// head has a length that the allocator seldom rounds up, which saves a tenth. The bytes go on in tail.
+	// head has a length that the allocator seldom rounds up, which saves about 150 bytes. The bytes go on in tail.
 	head   []byte
 	tail   string
 	shared judge.Shared

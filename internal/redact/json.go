@@ -49,7 +49,7 @@ func (r *Redactor) JSON(data []byte) []byte {
 
 // mayHide looks at JSON without parsing it. The detector asks it of every event, and most have nothing to hide.
 func (r *rules) mayHide(data []byte) bool {
-	// A copy would be a tenth of all that the detector allocates, and nothing keeps the text.
+	// Nothing keeps the text, and a copy of every event would bring collections sooner.
 	text := unsafe.String(unsafe.SliceData(data), len(data))
 	if r.custom() || strings.Contains(text, markerStart) {
 		return true
